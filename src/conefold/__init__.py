@@ -1,0 +1,56 @@
+"""The exact geometry of ReLU networks.
+
+Each name is imported when it is first used, so `import conefold` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from conefold.errors import ConefoldError as ConefoldError
+    from conefold.errors import Incomplete as Incomplete
+    from conefold.errors import InputError as InputError
+    from conefold.errors import PrecisionWarning as PrecisionWarning
+    from conefold.formats import load as load
+    from conefold.network import Layer as Layer
+    from conefold.network import Network as Network
+    from conefold.queries import Boundary as Boundary
+    from conefold.queries import Piece as Piece
+    from conefold.queries import Region as Region
+    from conefold.queries import Regions as Regions
+    from conefold.queries import boundary as boundary
+    from conefold.queries import count_regions as count_regions
+    from conefold.queries import iter_regions as iter_regions
+    from conefold.queries import region_at as region_at
+    from conefold.queries import regions as regions
+    from conefold.sets import Box as Box
+    from conefold.sets import Polyhedron as Polyhedron
+    from conefold.sets import Slice as Slice
+    from conefold.views import plot as plot
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "errors": ["ConefoldError", "Incomplete", "InputError", "PrecisionWarning"],
+    "network": ["Layer", "Network"],
+    "sets": ["Box", "Polyhedron", "Slice"],
+    "formats": ["load"],
+    "queries": [
+        *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
+        *["Boundary", "Piece", "boundary"],
+    ],
+    "views": ["plot"],
+}
+_HOME = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'conefold' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"conefold.{_HOME[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,59 @@
+"""Array types, and the checks that turn users' numbers into them."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from conefold.errors import InputError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+Words = NDArray[np.uint64]  # bit sets, 64 bits a word, lowest bit first
+AnyArray = TypeVar("AnyArray", bound=NDArray[Any])
+
+
+def as_floats(values: ArrayLike, name: str, *, infinite: bool = False) -> Floats:
+    """Copy `values` into a read-only float64 array; refuse NaN, and infinity unless allowed."""
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind == "c":
+            raise TypeError("complex numbers")
+        array = np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers ({error})") from None
+    bad = np.isnan(array) if infinite else ~np.isfinite(array)
+    if bad.any():
+        index = np.argwhere(bad)[0].tolist() if array.ndim else []
+        found = "NaN" if np.isnan(array[tuple(index)]) else "an infinite value"
+        where = f" at index {index}" if index else ""
+        wanted = "a number" if infinite else "a finite number"
+        raise InputError(f"{name} holds {found}{where}; every entry must be {wanted}")
+    return read_only(array)
+
+
+def as_points(points: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, bool]:
+    """Rows of points (n, size), and whether a single point was given.
+
+    A point is either flat or has the given `shape`.
+    """
+    array, size = as_floats(points, "the array of points"), math.prod(shape)
+    if array.shape[1:] == (size,):
+        return array, False
+    if array.shape in (shape, (size,)) or (array.ndim == 0 and size == 1):
+        return array.reshape(1, size), True
+    if array.shape[1:] == shape:
+        return array.reshape(len(array), size), False
+    also = f", or points of shape {shape}" if len(shape) > 1 else ""
+    raise InputError(
+        f"points need {size} coordinates each, but the array has shape {array.shape}; "
+        f"pass one point ({size},) or one point a row (n, {size}){also}"
+    )
+
+
+def read_only(array: AnyArray) -> AnyArray:
+    """Lock `array` against writes and return it."""
+    array.setflags(write=False)
+    return array

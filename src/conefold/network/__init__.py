@@ -1,0 +1,7 @@
+"""The one network form that every model is lowered to."""
+
+from conefold.network.heads import Head
+from conefold.network.layer import Layer
+from conefold.network.network import Decision, Network
+
+__all__ = ["Decision", "Head", "Layer", "Network"]

@@ -1,0 +1,118 @@
+"""One affine map followed by a bend at zero."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Booleans, Floats, as_floats, as_points, read_only
+from conefold.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray, spmatrix
+
+Matrix: TypeAlias = "Floats | csr_array[np.float64]"
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Layer:
+    """z = weight·x + bias, then z where z > 0 and slope·z elsewhere.
+
+    `weight` is (outputs, inputs), dense or scipy-sparse. `bias` and `slope` are (outputs,), or one
+    number for all units. Slope 0 is ReLU, 0.01 leaky, −1 the absolute value; a unit of slope 1
+    passes its value through and never cuts.
+
+    >>> Layer([[1.0], [1.0], [1.0]], 0.0, slope=[0.0, -1.0, 1.0])([-2.0]).tolist()
+    [0.0, 2.0, -2.0]
+    """
+
+    weight: Matrix
+    bias: Floats
+    slope: Floats
+
+    def __init__(
+        self,
+        weight: ArrayLike | sparray[Any, Any] | spmatrix[Any],
+        bias: ArrayLike = 0.0,
+        slope: ArrayLike = 0.0,
+    ) -> None:
+        matrix = _as_matrix(weight)
+        object.__setattr__(self, "weight", matrix)
+        object.__setattr__(self, "bias", _per_unit(bias, "bias", matrix.shape))
+        object.__setattr__(self, "slope", _per_unit(slope, "slope", matrix.shape))
+
+    @property
+    def n_inputs(self) -> int:
+        return int(self.weight.shape[1])
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.weight.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.weight, np.ndarray)
+
+    @property
+    def can_cut(self) -> Booleans:
+        """(outputs,): the units that bend at zero."""
+        return np.not_equal(self.slope, 1.0)
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        """The outputs (n, outputs) for the points `X` (n, inputs)."""
+        points, single = as_points(X, (self.n_inputs,))
+        outputs = forward(self, points)
+        return outputs[0] if single else outputs
+
+    def __repr__(self) -> str:
+        sparse = ", sparse" if self.is_sparse else ""
+        return f"Layer({self.n_inputs} -> {self.n_outputs}, {activation_name(self)}{sparse})"
+
+
+def forward(layer: Layer, points: Floats) -> Floats:
+    """The layer's outputs (n, outputs) for rows (n, inputs) that are already checked."""
+    z: Floats = points @ layer.weight.T + layer.bias
+    return np.where(z > 0, z, layer.slope * z + 0.0)  # adding 0.0 turns -0.0 into 0.0
+
+
+def activation_name(layer: Layer) -> str:
+    """What the layer's slopes amount to, in a word or two."""
+    slopes = np.unique(layer.slope)
+    if len(slopes) > 1:
+        return "mixed slopes"
+    slope = float(slopes[0])
+    return {0.0: "ReLU", 1.0: "affine", -1.0: "absolute value"}.get(slope, f"leaky {slope:g}")
+
+
+def _as_matrix(weight: Any) -> Matrix:
+    matrix = _as_sparse(weight) if hasattr(weight, "tocsr") else as_floats(weight, "weight")
+    if len(matrix.shape) != 2 or 0 in matrix.shape:
+        raise InputError(
+            f"weight has shape {matrix.shape}; it must be a matrix (outputs, inputs) "
+            "with at least one of each"
+        )
+    return matrix
+
+
+def _as_sparse(weight: Any) -> csr_array[np.float64]:
+    from scipy.sparse import csr_array  # a quarter of a second that dense networks never pay
+
+    matrix = csr_array(weight, copy=True)
+    matrix.sum_duplicates()
+    matrix.data = as_floats(matrix.data, "the sparse weight's data")
+    read_only(matrix.indices)
+    read_only(matrix.indptr)
+    return matrix
+
+
+def _per_unit(values: ArrayLike, name: str, weight_shape: tuple[int, ...]) -> Floats:
+    array, units = as_floats(values, name), weight_shape[0]
+    if array.shape not in ((), (units,)):
+        raise InputError(
+            f"{name} has shape {array.shape}, but a weight of shape {weight_shape} needs "
+            f"({units},); weights are (outputs, inputs), so one stored the other way needs .T"
+        )
+    return read_only(np.broadcast_to(array, (units,)).copy())

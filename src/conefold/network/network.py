@@ -1,0 +1,187 @@
+"""A chain of layers, with what is known about its inputs and outputs."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Floats, Integers, as_points
+from conefold.errors import InputError
+from conefold.network.heads import Head, apply_head
+from conefold.network.layer import Layer, forward
+from conefold.sets import Box
+
+Decision = Literal["max", "min"]
+Precision = Literal["float16", "float32", "float64"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A piecewise-linear network: `layers`, applied in order, then the `head` if there is one.
+
+    Attributes:
+        head: a final "softmax", "log_softmax", "sigmoid" or "tanh", or None.
+        decision: "max" if the largest output wins, "min" for a network of costs. With one output,
+            the classes are 0 and 1, as if the outputs were (0, logit).
+        input_shape: the shape of one sample, which is flattened row-major.
+        feature_names, class_names: one for each input and each class, or None.
+        dtype: the precision of the model's source. conefold itself computes in float64.
+        domain: the box that questions use when they are given none.
+        clip: a box that inputs are clipped to before the first layer. Domains must lie within it.
+
+    `dataclasses.replace(net, decision="min")` gives a changed copy.
+
+    >>> net = Network.from_arrays([[[1.0], [-1.0]], [[1.0, 1.0]]], [[0.0, 0.0], [-1.0]])
+    >>> net([[-3.0], [0.5]]).tolist()
+    [[2.0], [-0.5]]
+    """
+
+    layers: Sequence[Layer]
+    _: KW_ONLY
+    head: Head | None = None
+    decision: Decision = "max"
+    input_shape: tuple[int, ...] = ()
+    feature_names: Sequence[str] | None = None
+    class_names: Sequence[str] | None = None
+    dtype: Precision = "float64"
+    domain: Box | None = None
+    clip: Box | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", _as_chain(self.layers))
+        _check_choice("head", self.head, (None, *get_args(Head)))
+        _check_choice("decision", self.decision, get_args(Decision))
+        _check_choice("dtype", self.dtype, get_args(Precision))
+        settled = {
+            "input_shape": _as_shape(self.input_shape, self.n_inputs),
+            "feature_names": _as_names(self.feature_names, "feature_names", self.n_inputs),
+            "class_names": _as_names(self.class_names, "class_names", self.n_classes),
+        }
+        for name, value in settled.items():
+            object.__setattr__(self, name, value)
+        for name, box in (("domain", self.domain), ("clip", self.clip)):
+            if box is not None and not (isinstance(box, Box) and len(box.lower) == self.n_inputs):
+                raise InputError(f"{name} must be a Box of {self.n_inputs} inputs, not {box!r}")
+
+    @classmethod
+    def from_arrays(
+        cls, weights: Iterable[ArrayLike], biases: Iterable[ArrayLike], **options: Any
+    ) -> Network:
+        """ReLU after every layer but the last. Weights are (outputs, inputs).
+
+        `options` are the keywords of `Network`, such as `head` or `class_names`.
+        """
+        try:
+            matrices, vectors = list(weights), list(biases)
+        except TypeError:
+            raise InputError("weights and biases must be lists, with an array a layer") from None
+        if len(matrices) != len(vectors):
+            raise InputError(
+                f"there are {len(matrices)} weights but {len(vectors)} biases; "
+                "give one of each for every layer"
+            )
+        layers = []
+        for index, (weight, bias) in enumerate(zip(matrices, vectors, strict=True)):
+            try:
+                layers.append(Layer(weight, bias, slope=float(index == len(matrices) - 1)))
+            except InputError as error:
+                raise InputError(f"layer {index}: {error}") from None
+        return cls(layers, **options)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.layers[0].n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        return self.layers[-1].n_outputs
+
+    @property
+    def n_classes(self) -> int:
+        return max(2, self.n_outputs)
+
+    @property
+    def n_units(self) -> int:
+        """The number of units that can cut, which is the length of a pattern."""
+        return sum(int(layer.can_cut.sum()) for layer in self.layers)
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        """The model's outputs (n, outputs) for the points `X` (n, inputs), head included."""
+        return apply_head(self.head, self.logits(X))
+
+    def logits(self, X: ArrayLike) -> Floats:
+        """The outputs (n, outputs) before the head."""
+        values, single = as_points(X, self.input_shape)
+        if self.clip is not None:
+            values = np.clip(values, self.clip.lower, self.clip.upper)
+        for layer in self.layers:
+            values = forward(layer, values)
+        return values[0] if single else values
+
+    def predict(self, X: ArrayLike) -> Integers:
+        """The index (n,) of the class that wins at each point; a tie goes to the lowest index."""
+        scores = self.logits(X)
+        if self.n_outputs == 1:
+            scores = np.concatenate([np.zeros_like(scores), scores], axis=-1)
+        winners: Integers = np.argmax(scores if self.decision == "max" else -scores, axis=-1)
+        return winners
+
+    def save(self, path: str | Path) -> None:
+        """Write the network, with all that it carries, to an `.onnx` or `.npz` file."""
+        from conefold.formats import save_network
+
+        save_network(self, path)
+
+    def __repr__(self) -> str:
+        widths = "-".join(map(str, [self.n_inputs, *(layer.n_outputs for layer in self.layers)]))
+        head = f", head={self.head!r}" if self.head else ""
+        return f"Network({widths}{head}, decision={self.decision!r})"
+
+
+def _as_chain(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    chain = tuple(layers) if isinstance(layers, Iterable) else ()
+    if not chain or not all(isinstance(layer, Layer) for layer in chain):
+        raise InputError(
+            "a Network needs a list of at least one Layer; for plain weights and biases "
+            "use Network.from_arrays"
+        )
+    for index, (before, layer) in enumerate(pairwise(chain), start=1):
+        if layer.n_inputs != before.n_outputs:
+            raise InputError(
+                f"layer {index} takes {layer.n_inputs} inputs, but layer {index - 1} gives "
+                f"{before.n_outputs} outputs; weights must have shape (outputs, inputs)"
+            )
+    return chain
+
+
+def _check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise InputError(f"{name} is {value!r}; choose one of {', '.join(map(repr, choices))}")
+
+
+def _as_shape(shape: Iterable[int], n_inputs: int) -> tuple[int, ...]:
+    try:
+        sizes = tuple(operator.index(size) for size in shape) or (n_inputs,)
+    except TypeError:
+        raise InputError(f"input_shape must be a tuple of integers, not {shape!r}") from None
+    if min(sizes) < 1 or math.prod(sizes) != n_inputs:
+        raise InputError(f"input_shape {sizes} does not hold the first layer's {n_inputs} inputs")
+    return sizes
+
+
+def _as_names(names: Iterable[object] | None, name: str, count: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    listed = isinstance(names, Iterable) and not isinstance(names, str)
+    texts = tuple(map(str, names)) if listed else ()
+    if len(texts) != count:
+        raise InputError(f"{name} must be a list of {count} names, not {names!r}")
+    return texts

@@ -1,0 +1,21 @@
+"""Every tolerance in conefold, derived from the precision of float64.
+
+None is absolute. Each multiplies the size of the numbers that went into the value under test, so
+the scale of a unit and the physical unit of an input change nothing. `docs/exactness.md` explains
+the model.
+"""
+
+ROUNDOFF = 2.0**-53
+"""The largest relative error of one float64 operation."""
+
+NOISE = 8 * ROUNDOFF
+"""A value counts as zero when it is within NOISE times the bulk of the terms that formed it."""
+
+DOUBT = 2.0**20 * NOISE
+"""A value beyond DOUBT times its layer's scale has a sure sign, so its noise is not worked out."""
+
+MEMBERSHIP = 2.0**7 * NOISE
+"""How far outside a set a point may be, relative to its size, for `contains` to accept it."""
+
+INDEPENDENCE = 2.0**7 * NOISE
+"""The smallest relative singular value of directions that count as independent."""
