@@ -1,0 +1,72 @@
+"""What a network carries besides its numbers, as the versioned JSON that saved files hold."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+from conefold.errors import InputError
+from conefold.formats.files import FETCH_AGAIN
+from conefold.network import Network
+from conefold.sets import Box
+
+KEY = "conefold_network"  # the name of the array in .npz, and of the metadata entry in ONNX
+VERSION = 1
+_PLAIN = ("head", "decision", "input_shape", "feature_names", "class_names", "dtype")
+_BOXES = ("domain", "clip")
+
+
+class Description(NamedTuple):
+    sparse: list[bool]  # one for each layer
+    options: dict[str, Any]  # the keywords of Network
+
+
+def describe(net: Network) -> str:
+    """The JSON text for `net`."""
+    fields = {
+        "version": VERSION,
+        "sparse": [layer.is_sparse for layer in net.layers],
+        **{name: getattr(net, name) for name in _PLAIN},
+        **{name: _from_box(getattr(net, name)) for name in _BOXES},
+    }
+    return json.dumps(fields, allow_nan=False)
+
+
+def read_description(text: str | bytes) -> Description:
+    """The inverse of `describe`."""
+    try:
+        fields = json.loads(text)
+        _check_version(fields["version"])
+        options = {name: fields[name] for name in _PLAIN}
+        options |= {name: _to_box(fields[name]) for name in _BOXES}
+        return Description([bool(flag) for flag in fields["sparse"]], options)
+    except InputError:
+        raise
+    except (KeyError, RecursionError, TypeError, ValueError):
+        raise InputError(f"its entry {KEY!r} is damaged; {FETCH_AGAIN}") from None
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise InputError(
+            f"it has format version {version}, and this conefold reads up to version {VERSION}; "
+            "upgrade conefold"
+        )
+    if version != VERSION:
+        raise ValueError(version)
+
+
+def _from_box(box: Box | None) -> dict[str, list[float | None]] | None:
+    if box is None:
+        return None
+    return {  # JSON has no infinity
+        side: [bound if math.isfinite(bound) else None for bound in bounds.tolist()]
+        for side, bounds in (("lower", box.lower), ("upper", box.upper))
+    }
+
+
+def _to_box(sides: dict[str, list[float | None]] | None) -> Box | None:
+    if sides is None:
+        return None
+    lower = [-math.inf if bound is None else bound for bound in sides["lower"]]
+    upper = [math.inf if bound is None else bound for bound in sides["upper"]]
+    return Box(lower, upper)
