@@ -25,13 +25,16 @@ def load(source: str | os.PathLike[str] | Network, *, decision: Decision | None 
     """
     from dataclasses import replace
 
+    import numpy as np
+
     from conefold.network import Network
 
     if isinstance(source, Network):
         net = source
     elif isinstance(source, str | os.PathLike):
         path = as_path(source)
-        with concerning(f"cannot load {path}"):
+        # A NaN or an overflow is refused where it would enter a layer, so a warning adds nothing.
+        with concerning(f"cannot load {path}"), np.errstate(all="ignore"):
             net = _read(path)
     else:
         raise InputError(f"cannot load a value of type {type(source).__name__}; give {_ACCEPTED}")

@@ -73,7 +73,7 @@ def _content_lines(data: bytes) -> list[_Line]:
 def _until_truncated(lines: list[_Line]) -> Iterator[_Line]:
     yield from lines
     if not lines:
-        raise InputError(f"it holds only comments and blank lines; {FETCH_AGAIN}")
+        raise InputError(f"it holds no numbers, so it may be truncated; {FETCH_AGAIN}")
     raise InputError(
         f"line {lines[-1].number}: the file ends before the network does, so it is truncated; "
         + FETCH_AGAIN

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, defs
@@ -136,14 +137,15 @@ def _check_signature(node: Node) -> None:
     for name, attribute in schema.attributes.items():
         if attribute.required and name not in node.attributes:
             raise InputError(f"its attribute {name!r} is missing; {FETCH_AGAIN}")
-        if name in node.attributes and not _has_type(node.get(name), int(attribute.type)):
+        if name in node.attributes and not _has_type(node.get(name), attribute.type):
             raise InputError(f"its attribute {name!r} has the wrong type; {FETCH_AGAIN}")
     required = node.inputs if node.operator == "Concat" else node.inputs[: schema.min_input]
     if not (schema.min_input <= len(node.inputs) <= schema.max_input and all(required)):
         raise InputError(f"it has the wrong number of inputs for opset {node.opset}; {FETCH_AGAIN}")
 
 
-def _has_type(value: object, onnx_type: int) -> bool:
+def _has_type(value: object, declared: Any) -> bool:
+    onnx_type = int(declared)
     if onnx_type in _LISTS:
         return isinstance(value, list) and all(isinstance(x, _LISTS[onnx_type]) for x in value)
     return isinstance(value, _SINGLES[onnx_type])

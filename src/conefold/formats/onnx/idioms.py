@@ -20,10 +20,10 @@ def without_clip(
     nodes: list[Node], given: Values, source: str, shape: tuple[int, ...]
 ) -> tuple[list[Node], Box]:
     """The nodes after a leading Min(Max(source, lower), upper), and the box that it clips to."""
-    if len(nodes) >= 2:
+    if len(nodes) >= 2 and nodes[0].outputs:
         raised, lowered, *rest = nodes
         lower = given.get(_other_operand(raised, "Max", source))
-        upper = given.get(_other_operand(lowered, "Min", "".join(raised.outputs)))
+        upper = given.get(_other_operand(lowered, "Min", raised.outputs[0]))
         reads_unclipped = any(source in node.inputs for node in rest)
         if (
             isinstance(lower, np.ndarray)

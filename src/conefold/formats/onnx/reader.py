@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
@@ -38,8 +37,7 @@ def read_onnx(data: bytes, path: Path) -> Network:
     options: dict[str, Any] = description.options if description else {"dtype": dtype}
     if options.get("clip") is not None:
         nodes, options["clip"] = without_clip(nodes, given, source.name, sample)
-    with np.errstate(all="ignore"):  # a NaN or an overflow is reported where it is used
-        layers, head = _finish(evaluate(with_prelus(nodes, given), given, output))
+    layers, head = _finish(evaluate(with_prelus(nodes, given), given, output))
     if description and len(description.sparse) == len(layers):
         layers = tuple(map(_stored_as, layers, description.sparse))
     # The graph is what runtimes run, so it overrules the description if someone has edited it.
