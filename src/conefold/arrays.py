@@ -11,7 +11,7 @@ from conefold.errors import InputError
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
-Words = NDArray[np.uint64]  # bit sets, 64 bits a word, lowest bit first
+Words = NDArray[np.int64]  # bit sets, 64 bits a word, lowest bit first
 AnyArray = TypeVar("AnyArray", bound=NDArray[Any])
 
 

@@ -19,3 +19,12 @@ MEMBERSHIP = 2.0**7 * NOISE
 
 INDEPENDENCE = 2.0**7 * NOISE
 """The smallest relative singular value of directions that count as independent."""
+
+WEAR = 2.0**8 * NOISE
+"""The doubt that one simplex pivot adds, for each unit of growth in the tableau's entries."""
+
+CANCELLATION = 2.0**-8
+"""A new vertex that comes out this much smaller than its edge's ends is solved for afresh."""
+
+NEGLIGIBLE = 2.0**-300
+"""The least noise of a unit, relative to its scale. Squares of smaller numbers would underflow."""

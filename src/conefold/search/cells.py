@@ -1,0 +1,90 @@
+"""The interface that the walk asks of a cell. `vertices` and `simplex` each provide all of it.
+
+A cell object holds every cell between the domain and the current one; `depth` picks one. Depth 1 is
+the root, and each cut adds 1. The choice between the kinds is made when the walk is compiled.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from numba.extending import overload
+
+from conefold.arrays import Integers
+from conefold.search import simplex, vertices
+from conefold.search.compilation import INLINE, Function
+from conefold.search.maps import Maps
+from conefold.search.records import Records
+
+Cell: TypeAlias = vertices.VertexCell | simplex.SimplexCell
+CellKind = Literal["vertices", "simplex"]
+KINDS: dict[CellKind, Any] = {"vertices": vertices, "simplex": simplex}
+
+
+def _by_kind(declaration: Function) -> Function:
+    """In a kernel, call the function of this name that belongs to the cell's kind."""
+
+    def choose(cell: Any, *others: Any) -> Any:
+        kind = vertices if cell.instance_class is vertices.VertexCell else simplex
+        return getattr(kind, declaration.__name__).py_func
+
+    overload(declaration, jit_options=INLINE, strict=False)(choose)
+    return declaration
+
+
+@_by_kind
+def begin(cell: Cell, maps: Maps) -> None:
+    """Set up the root. Cutting it by the stage of walls gives the domain."""
+    raise NotImplementedError
+
+
+@_by_kind
+def screen(cell: Cell, maps: Maps, depth: int, stage: int) -> None:
+    """Take a first look at all units of a stage whose planes have just been computed."""
+    raise NotImplementedError
+
+
+@_by_kind
+def next_cut(cell: Cell, maps: Maps, depth: int, stage: int) -> int:
+    """The stage's first unit that takes both signs; else -1, with all signs left in `maps`."""
+    raise NotImplementedError
+
+
+@_by_kind
+def split(cell: Cell, maps: Maps, depth: int, stage: int, unit: int) -> None:
+    """Prepare both children of the cut that `next_cut` has just found."""
+    raise NotImplementedError
+
+
+@_by_kind
+def enter_child(cell: Cell, maps: Maps, depth: int, on: int, keep: bool) -> None:
+    """Make the on (1) or off (0) child the cell at depth + 1. Without `keep`, the parent may go."""
+    raise NotImplementedError
+
+
+@_by_kind
+def value_somewhere(cell: Cell, maps: Maps, depth: int, unit: int) -> float:
+    """The unit's value at a point of the cell, which is the same point for every unit."""
+    raise NotImplementedError
+
+
+@_by_kind
+def stays_above(cell: Cell, maps: Maps, depth: int, stage: int, unit: int) -> bool:
+    """After `screen`: True only if the unit is positive on all of the closed cell."""
+    raise NotImplementedError
+
+
+@_by_kind
+def list_facets(cell: Cell, maps: Maps, depth: int, stage: int, found: Integers) -> int:
+    """Put in `found` the unit of each of the cell's facets, and return how many there are."""
+    raise NotImplementedError
+
+
+@_by_kind
+def vanishes_on(cell: Cell, maps: Maps, depth: int, stage: int, unit: int, facet: int) -> bool:
+    """Whether a unit of the current stage is zero on all of a facet."""
+    raise NotImplementedError
+
+
+@_by_kind
+def describe_face(cell: Cell, maps: Maps, depth: int, facet: int, records: Records) -> None:
+    """Add to the open record the vertices and the measure of a facet, or of the WHOLE cell."""
+    raise NotImplementedError

@@ -1,0 +1,59 @@
+"""The buffers that kernels work in, and how a kernel says that it cannot go on."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_CACHE_LINE = 64
+
+
+class Capacity(NamedTuple):
+    """How much a walker's buffers hold. Each is doubled when a kernel runs out of it."""
+
+    depth: int = 64  # cuts on the way to one cell
+    cells: int = 1  # a multiple of the usual storage for the cells on that way
+    records: int = 1  # a multiple of the usual storage for results
+
+
+class OutOfDepth(Exception):
+    """Double `Capacity.depth`, and walk back to the same cell."""
+
+
+class OutOfCells(Exception):
+    """Double `Capacity.cells`, and walk back to the same cell."""
+
+
+class OutOfRecords(Exception):
+    """Double `Capacity.records`, and walk back to the same cell."""
+
+
+class TooThin(Exception):
+    """The domain has no inside that float64 can tell from its walls."""
+
+
+class Stalled(Exception):
+    """Rounding has left the kernel no sound way on, or it was told to stop."""
+
+
+def buffer(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros on cache lines of their own, so that loads are aligned and threads do not collide."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def integers(*shape: int) -> NDArray[np.int64]:
+    return buffer(*shape, dtype=np.int64)
+
+
+def fields(integer: str, real: str = "") -> np.dtype[Any]:
+    """A record type with the named int64 and float64 fields, which kernels read as attributes."""
+    layout = [(name, "i8") for name in integer.split()] + [(name, "f8") for name in real.split()]
+    return np.dtype((np.record, np.dtype(layout, align=True)))
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

@@ -1,0 +1,158 @@
+"""The simplex method, run only as far as it takes to learn the sign of a maximum."""
+
+import math
+
+from conefold.search.bits import lowest
+from conefold.search.compilation import inline, kernel
+from conefold.search.lanes import (
+    exceeds,
+    larger,
+    largest,
+    load8,
+    magnitude,
+    multiply_add,
+    plus,
+    smaller,
+    store,
+    times,
+    total,
+    zeros8,
+)
+from conefold.search.maps import Maps
+from conefold.search.memory import Stalled
+from conefold.search.simplex.rebuilding import rebuild
+from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, exchange, move
+
+FAR = 1e150  # stands for infinity where it may be multiplied by 0
+_RISE, _FALL, _SCORE = 1, 2, 3  # rows of `cell.work`
+
+
+@kernel
+def climb(cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float, land: bool) -> int:
+    """The sign of the maximum over the cell of `sign` times the unit in row `depth`.
+
+    With `land`, that is known to be positive, and the point is moved until the unit is not negative.
+    """
+    size, frame, wear = maps.dimension, cell.frames[depth], cell.wear[level]
+    patience, fresh = 20 * (size + depth), False
+    _list_room(cell, maps, level)
+    for iteration in range(100 * patience):
+        if maps.state.stop:
+            break
+        height = sign * cell.values[level, size + depth]
+        column, potential, steepness = _choose_column(cell, maps, level, depth, sign)
+        rate_doubt = max(frame.doubt, frame.cut_doubt) + wear.error
+        cost_doubt = rate_doubt * (1 + steepness)
+        doubt = cost_doubt * wear.reach
+        if height > doubt or (fresh and height > 0) or (land and height >= 0):
+            return 1
+        if height + potential < -doubt and not land:
+            return -1
+        if column < 0 and fresh:
+            if land:
+                cell.values[level, size + depth] = 0.0
+            return -1 if height < 0 else 0
+
+        cautious = iteration > patience  # Bland's rule, which is slow but cannot cycle
+        row, step, cost, doubtful = 0, 0.0, 0.0, True
+        if column >= 0:
+            column = _lowest_column(cell, maps, level) if cautious else column
+            cost = sign * cell.table[level, depth, column]
+            row, step = _choose_row(cell, maps, level, depth, column, cost > 0, cautious)
+            if land:
+                row = depth if height + abs(cost) * step >= 0 else row
+            elif height + (abs(cost) - cost_doubt) * step > doubt or (fresh and step == math.inf):
+                return 1
+            doubtful = abs(cost) <= cost_doubt
+            doubtful |= row > 0 and abs(cell.table[level, row, column]) <= cost_doubt
+        if doubtful and not fresh:
+            rebuild(cell, maps, level, depth)
+            _list_room(cell, maps, level)
+            fresh = True
+        else:
+            _take_step(cell, maps, level, depth, row, column, cost > 0)
+            fresh = False
+    raise Stalled
+
+
+@inline
+def _list_room(cell: SimplexCell, maps: Maps, level: int) -> None:
+    for column in range(maps.dimension):
+        _note_room(cell, level, column)
+
+
+@inline
+def _note_room(cell: SimplexCell, level: int, column: int) -> None:
+    """Record how far the column's variable can rise and fall within its own bounds."""
+    variable = cell.names[level, column]
+    value = cell.values[level, variable]
+    cell.work[_RISE, column] = min(cell.bounds[UPPER, variable] - value, FAR)
+    cell.work[_FALL, column] = min(value - cell.bounds[LOWER, variable], FAR)
+
+
+@inline
+def _choose_column(
+    cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float
+) -> tuple[int, float, float]:
+    """The column that climbs best, or -1; the most that all could gain; the sum of |costs|."""
+    best = potential = steepness = zeros8()
+    for block in range(0, maps.dimension, 8):
+        costs = load8(cell.table, (level, depth, block))
+        up, down = larger(times(costs, sign), 0.0), larger(times(costs, -sign), 0.0)
+        rise, fall = load8(cell.work, (_RISE, block)), load8(cell.work, (_FALL, block))
+        scores = multiply_add(up, smaller(rise, 1.0), times(down, smaller(fall, 1.0)))
+        store(cell.work, (_SCORE, block), scores)
+        best, steepness = larger(best, scores), plus(steepness, magnitude(costs))
+        potential = plus(potential, multiply_add(up, rise, times(down, fall)))
+    column, top = -1, largest(best)
+    for block in range(0, maps.dimension if top > 0 else 0, 8):
+        matches = 255 ^ exceeds(top, load8(cell.work, (_SCORE, block)))
+        if matches:
+            column = block + lowest(matches)
+            break
+    return column, total(potential), total(steepness)
+
+
+@inline
+def _lowest_column(cell: SimplexCell, maps: Maps, level: int) -> int:
+    """Of the columns that climb, the one with the lowest variable."""
+    best, names = -1, cell.names
+    for column in range(maps.dimension):
+        if cell.work[_SCORE, column] > 0 and (best < 0 or names[level, column] < names[level, best]):
+            best = column
+    return best
+
+
+@inline
+def _choose_row(
+    cell: SimplexCell, maps: Maps, level: int, depth: int, column: int, rising: bool, cautious: bool
+) -> tuple[int, float]:
+    """The row that first stops the column's variable, or 0 for its own bound; and how far off."""
+    best, step, merit = 0, cell.work[_RISE if rising else _FALL, column], -math.inf
+    step = math.inf if step == FAR else step
+    for row in range(1, depth):
+        variable, rate = cell.names[level, maps.dimension + row], cell.table[level, row, column]
+        bound = cell.bounds[int((rate > 0) == rising), variable]
+        distance = (bound - cell.values[level, variable]) / (rate if rising else -rate)
+        if distance <= step and rate != 0 and distance < math.inf:
+            distance, preference = max(distance, 0.0), -variable if cautious else abs(rate)
+            if distance < step or preference > merit:
+                best, step, merit = row, distance, preference
+    return best, step
+
+
+@inline
+def _take_step(
+    cell: SimplexCell, maps: Maps, level: int, depth: int, row: int, column: int, rising: bool
+) -> None:
+    if row == 0:
+        variable = cell.names[level, column]
+        bound = cell.bounds[int(rising), variable]
+        move(cell, maps, level, depth, column, bound - cell.values[level, variable])
+        cell.values[level, variable] = bound
+    else:
+        variable = cell.names[level, maps.dimension + row]
+        side = int((cell.table[level, row, column] > 0) == rising)
+        target = 0.0 if row == depth else cell.bounds[side, variable]
+        exchange(cell, maps, level, depth, row, column, target)
+    _note_room(cell, level, column)

@@ -1,0 +1,165 @@
+"""A network on a chart, laid out in flat arrays for the kernels.
+
+The kernels see one row of *units*, in *stages* that each start on a word of the bit sets:
+
+    0        the domain's walls: infinity, two bounds an axis, then the general walls
+    1        the first layer that can cut, with the affine layers before it folded in
+    2 ...    the later layers
+    last two the classes' scores, and one class's lead over each (only if the question has classes)
+
+Every unit is divided by a power of two near its size, which rounds nothing.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Booleans, Floats, Integers, Words
+from conefold.network import Layer
+from conefold.search import bits
+from conefold.search.chart import Chart, Planes
+from conefold.search.memory import buffer, fields, round_up
+from conefold.sets.scales import power_of_two
+
+WALLS, FIRST = 0, 1
+PANEL = 16  # dense weights are stored in strips of this many units, each strip input by input
+
+# `start` and `stop` bound the stage's units, and `stop_word` its words. Dense weights begin at
+# `weights`.
+_STAGE = fields("start stop stop_word weights sparse")
+
+
+class Stages(NamedTuple):
+    """What the kernels read of the network. All threads share it."""
+
+    table: Any  # (stages,) records
+    weights: Floats  # the sparse ones, then the dense ones
+    targets: Integers  # the unit that each sparse weight leads to
+    pointers: Integers  # (units + 1,): sparse weights that leave unit i start at pointers[i]
+    bias: Floats  # (units,)
+    slope: Floats  # (units,)
+    cuts: Words  # the units that can cut
+    leaks: Words  # the units that pass something on when they are off
+
+
+class Layout(NamedTuple):
+    """`Stages`, with the planes that every walker starts from."""
+
+    stages: Stages
+    walls: Planes  # the general walls
+    first: Planes
+    last_cutting: int  # the stage after which a cell is a region
+    has_classes: bool
+
+    @property
+    def pattern_words(self) -> tuple[int, int]:
+        """The first and the last-plus-one word of a region's pattern."""
+        table = self.stages.table
+        return int(table[FIRST].start) // 64, int(table[self.last_cutting].stop_word)
+
+    @property
+    def pattern_mask(self) -> Booleans:
+        """Which bits of a pattern's words are units that can cut."""
+        return bits.unpack(self.stages.cuts[slice(*self.pattern_words)])
+
+
+def bound_unit(axis: Any, is_upper: Any) -> Any:
+    """The unit that is the lower or upper bound of an axis."""
+    return 1 + 2 * axis + is_upper
+
+
+def make_layout(chart: Chart, layers: Sequence[Layer], scores: Layer | None) -> Layout:
+    """Lay out `layers`, of which the first is already in the chart, and then any `scores`."""
+    last_cutting = max((i for i, layer in enumerate(layers) if layer.can_cut.any()), default=0)
+    layers = [*layers, scores] if scores else layers[: last_cutting + 1]
+    bounds = np.column_stack([chart.lower, chart.upper]).ravel()
+    real_walls = np.concatenate([[False], np.isfinite(bounds), np.ones(len(chart.walls[0]), bool)])
+    slopes = [np.where(real_walls, 0.0, 1.0), *(layer.slope for layer in layers)]
+    if scores:
+        slopes.append(np.zeros(scores.n_outputs))
+    table = _make_table([len(slope) for slope in slopes])
+
+    first, sizes, divisors = _normalise_planes(chart.first)
+    weights, biases = {}, {}
+    for stage, layer in enumerate(layers[1:], start=FIRST + 1):
+        weights[stage], sizes, divisors = _normalise_layer(layer, sizes, divisors, layer is scores)
+        biases[stage] = layer.bias / divisors
+
+    slope = _by_unit(table, dict(enumerate(slopes)))
+    cuts = _by_unit(table, {stage: values != 1 for stage, values in enumerate(slopes)})
+    masks = bits.pack(cuts != 0), bits.pack(slope != 0)
+    stages = Stages(table, *_store_weights(table, weights), _by_unit(table, biases), slope, *masks)
+    walls = _normalise_planes(chart.walls)[0]
+    return Layout(stages, walls, first, FIRST + last_cutting, scores is not None)
+
+
+def _by_unit(table: Any, values: dict[int, Any]) -> Floats:
+    """(units,): the given stages' values in their places, and 0 elsewhere."""
+    spread = buffer(64 * int(table[-1].stop_word))
+    for stage, stage_values in values.items():
+        spread[table[stage].start : table[stage].stop] = stage_values
+    return spread
+
+
+def _store_weights(table: Any, weights: dict[int, Any]) -> tuple[Floats, Integers, Integers]:
+    """The fields `weights`, `targets` and `pointers` of `Stages`; `table` learns where they are."""
+    sparse = {s: w.tocsc() for s, w in weights.items() if not isinstance(w, np.ndarray)}
+    table["sparse"][list(sparse)] = True
+    leaving = _by_unit(table, {stage - 1: np.diff(w.indptr) for stage, w in sparse.items()})
+    pointers = np.append(0, np.cumsum(leaving)).astype(np.int64)
+    targets = [pointers[:0], *(table[stage].start + w.indices for stage, w in sparse.items())]
+    stored = [*(w.data for w in sparse.values()), np.zeros(-pointers[-1] % PANEL)]
+    for stage in sorted(weights.keys() - sparse.keys()):
+        table[stage].weights = sum(map(len, stored))
+        stored.append(_in_panels(weights[stage]))
+    aligned = np.concatenate(stored, out=buffer(sum(map(len, stored))))
+    return aligned, np.concatenate(targets), pointers
+
+
+def _make_table(widths: list[int]) -> Any:
+    table = np.zeros(len(widths), _STAGE)
+    words = np.array([round_up(width, 64) // 64 for width in widths])
+    table["stop_word"] = np.cumsum(words)
+    table["start"] = 64 * (table["stop_word"] - words)
+    table["stop"] = table["start"] + widths
+    return table
+
+
+def _normalise_planes(planes: Planes) -> tuple[Planes, Floats, Floats]:
+    """The planes at a size near 1; that size; and what each was divided by."""
+    sizes = np.maximum(np.abs(planes.coefficients), np.sqrt(planes.variance)).sum(axis=1)
+    divisors = power_of_two(sizes)
+    column = divisors[:, None]
+    scaled = Planes(planes.coefficients / column, planes.variance / column / column)
+    return scaled, sizes / divisors, divisors
+
+
+def _normalise_layer(
+    layer: Layer, sizes: Floats, divisors: Floats, alike: bool
+) -> tuple[Any, Floats, Floats]:
+    """The weights between normalised units; the units' sizes; and what each was divided by.
+
+    `sizes` and `divisors` are those of the layer before. Units that are `alike` get one divisor,
+    so that they can be compared. A size is a root sum of squares, which neither grows nor
+    shrinks with depth in a typical network.
+    """
+    weight = layer.weight * (divisors * (sizes > 0))
+    rough = power_of_two(abs(weight) @ sizes + np.abs(layer.bias))  # keeps the squares in range
+    squares = _divide_rows(weight, rough) ** 2 @ sizes**2 + (layer.bias / rough) ** 2
+    new_sizes = rough * np.sqrt(squares)
+    new_divisors = power_of_two(np.full_like(new_sizes, new_sizes.max()) if alike else new_sizes)
+    return _divide_rows(weight, new_divisors), new_sizes / new_divisors, new_divisors
+
+
+def _divide_rows(weight: Any, divisors: Floats) -> Any:
+    if isinstance(weight, np.ndarray):
+        return weight / divisors[:, None]
+    entries = weight.tocoo(copy=True)
+    entries.data /= divisors[entries.row]
+    return entries.tocsr()
+
+
+def _in_panels(weight: Floats) -> Floats:
+    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0)))
+    return padded.reshape(-1, PANEL, weight.shape[1]).transpose(0, 2, 1).ravel()

@@ -1,0 +1,161 @@
+"""Threads that share out the tasks of one search, and hand back its records in search order."""
+
+from __future__ import annotations
+
+import heapq
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from conefold.search.records import Batch
+from conefold.search.walker import Job, Task, Walker
+
+_POLL = 0.05  # seconds between the caller's looks at the clock
+
+
+@dataclass
+class _Output:
+    """The records of one task that have not been handed back yet."""
+
+    batches: deque[Batch] = field(default_factory=deque)
+    finished: bool = False
+
+
+class Search:
+    """One run of a job. Tasks sort in search order, so the output is the same for any `workers`.
+
+    A worker keeps its task until it is done, and gives parts of it away to those who have none.
+    With a `window`, workers pause while that many records wait to be handed back.
+    """
+
+    def __init__(self, job: Job, workers: int, window: int | None = None) -> None:
+        self.n_regions, self.timed_out = 0, False
+        self._job, self._workers, self._window = job, workers, window
+        self._change = threading.Condition()
+        self._waiting: list[Task] = [()]  # a heap
+        self._outputs: dict[Task, _Output] = {(): _Output()}
+        self._shares: dict[Walker, float] = {}  # of the walkers that have a task
+        self._n_held, self._stopped = 0, False
+        self._error: BaseException | None = None
+
+    def batches(self, timeout: float | None, report: Callable[[int, float], None]) -> Iterator[Batch]:
+        """Yield the records, the first time none. `report` hears the regions and share done so far.
+
+        After `timeout` seconds, what was found is yielded, gaps and all, and `timed_out` is set.
+        """
+        first = Walker(self._job)  # compiling, if need be, is done before the clock starts
+        yield first.nothing()
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        try:
+            for index in range(self._workers):
+                walker = None if index else first
+                threading.Thread(target=self._work, args=(walker,), daemon=True).start()
+            while self._outputs:
+                with self._change:
+                    self._change.wait_for(self._has_news, min(_POLL, deadline - time.monotonic()))
+                    if self._error is not None:
+                        raise self._error
+                    ready = self._release()
+                    self.timed_out = bool(self._outputs) and time.monotonic() >= deadline
+                    if self.timed_out:
+                        self._stop()
+                        ready += [b for _, rest in sorted(self._outputs.items()) for b in rest.batches]
+                        self._outputs = {}
+                    left = sum(self._shares.values()) + sum(0.5 ** len(t) for t in self._waiting)
+                report(self.n_regions, 1 - left)
+                yield from ready
+        finally:
+            self._stop()
+
+    def _has_news(self) -> bool:
+        if self._error is not None or not (self._waiting or self._shares):
+            return True
+        return self._window is not None and 2 * self._n_held > self._window and self._can_release()
+
+    def _can_release(self) -> bool:
+        earliest = self._outputs[min(self._outputs)]
+        return earliest.finished or bool(earliest.batches)
+
+    def _release(self) -> list[Batch]:
+        """The records that no unfinished task comes before."""
+        ready: list[Batch] = []
+        for task, output in sorted(self._outputs.items()):
+            ready += output.batches
+            output.batches.clear()
+            if not output.finished:
+                break
+            del self._outputs[task]
+        self._n_held -= sum(len(batch.table) for batch in ready)
+        self._change.notify_all()
+        return ready
+
+    def _stop(self) -> None:
+        with self._change:
+            self._stopped = True
+            for walker in self._shares:
+                walker.stop()
+            self._change.notify_all()
+
+    def _work(self, walker: Walker | None) -> None:
+        try:
+            while self._await_task():
+                walker = walker or Walker(self._job)
+                task = self._take_task(walker)
+                while task is not None and self._hand_in(task, walker, *walker.advance()):
+                    pass
+        except BaseException as error:  # raised again in the caller's thread
+            with self._change:
+                self._error = self._error or error
+                self._change.notify_all()
+
+    def _await_task(self) -> bool:
+        with self._change:
+            self._change.wait_for(lambda: self._stopped or self._waiting)
+            return not self._stopped
+
+    def _take_task(self, walker: Walker) -> Task | None:
+        """Start the walker on the earliest task, unless another worker was quicker."""
+        with self._change:
+            if self._stopped or not self._waiting:
+                return None
+            task = heapq.heappop(self._waiting)
+            walker.start(task)
+            self._shares[walker] = 0.5 ** len(task)
+            return task
+
+    def _hand_in(self, task: Task, walker: Walker, n_regions: int, batch: Batch) -> bool:
+        """Take in a stretch's results, and say whether the walker is to go on with its task."""
+        with self._change:
+            if self._stopped:
+                return False
+            output = self._outputs[task]
+            self.n_regions += n_regions
+            if len(batch.table):
+                output.batches.append(batch)
+                self._n_held += len(batch.table)
+            if walker.done:
+                output.finished = True
+                del self._shares[walker]
+            else:
+                self._share_out(walker)
+            if walker.done or self._window is not None:
+                self._change.notify_all()
+            self._change.wait_for(lambda: self._stopped or walker.done or self._has_room(task))
+            return not (self._stopped or walker.done)
+
+    def _share_out(self, walker: Walker) -> None:
+        n_wanting = self._workers - len(self._shares) - len(self._waiting)
+        # Within a window, others must work just ahead of this walker, so it gives up all it can.
+        streaming = self._window is not None and self._workers > 1
+        for task in walker.give_away(None if streaming else max(n_wanting, 0)):
+            heapq.heappush(self._waiting, task)
+            self._outputs[task] = _Output()
+            self._change.notify_all()
+        self._shares[walker] = walker.share_left()
+
+    def _has_room(self, task: Task) -> bool:
+        if self._window is None or self._n_held <= self._window:
+            return True
+        return task == min(self._outputs) and not self._outputs[task].batches

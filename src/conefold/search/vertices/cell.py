@@ -1,0 +1,82 @@
+"""The storage of the cells between the domain and the current cell.
+
+A vertex is homogeneous, (u, weight), scaled so that its largest entry is near 1. Weight 0 makes it a
+ray, and a line is two opposite rays. Vertices never change, so a cell shares them with its children
+and is only a list of their numbers. Both the vertices and the lists are stacks.
+"""
+
+from typing import Any, NamedTuple
+
+from conefold.arrays import Floats, Integers, Words
+from conefold.search.bits import bit, count
+from conefold.search.chart import Chart
+from conefold.search.compilation import inline
+from conefold.search.maps import Maps
+from conefold.search.memory import Capacity, buffer, fields, integers
+
+# The cell at one depth is members[start:stop], whose first `n_lines` pairs are lines. It and its
+# ancestors use `n_vertices` vertices and `top` members. Once it is split, its on child is
+# members[top:middle] and its off child members[middle:end], with `child_lines` and `child_vertices`.
+_FRAME = fields("start stop top n_lines n_vertices middle end child_lines child_vertices")
+_LINK = fields("n_vertices next_facet", "measure")
+
+
+class VertexCell(NamedTuple):
+    frames: Any  # (depth,) records
+    members: Integers
+    points: Floats  # (vertices, dimension + 1)
+    facets: Words  # (vertices, words): bit t says that the vertex is on the cut made at depth t
+    above: Words  # (vertices, words): the current stage's units that are positive at the vertex
+    below: Words  # (vertices, words): and those that are negative
+    lists: Integers  # (dimension + 3, vertices): working space, for lists of vertices
+    rows: Floats  # (depth, dimension + 2): working space, for orthogonalising
+    chain: Any  # (dimension + 1,) records: working space, for measuring
+
+
+def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> VertexCell:
+    dimension = chart.dimension
+    n_vertices = 2048 * capacity.cells + 2 * dimension + capacity.depth
+    return VertexCell(
+        buffer(capacity.depth + 1, dtype=_FRAME),
+        integers(4 * n_vertices),
+        buffer(n_vertices, dimension + 1),
+        integers(n_vertices, capacity.depth // 64),
+        integers(n_vertices, n_words),
+        integers(n_vertices, n_words),
+        integers(dimension + 3, n_vertices),
+        buffer(capacity.depth + dimension, dimension + 2),
+        buffer(dimension + 1, dtype=_LINK),
+    )
+
+
+@inline
+def value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
+    value = 0.0
+    for row in range(maps.dimension + 1):
+        value += maps.planes[row, unit] * cell.points[vertex, row]
+    return value
+
+
+@inline
+def has(sets: Words, vertex: int, member: int) -> bool:
+    """Whether `member` is in the vertex's bit set."""
+    found: bool = sets[vertex, member >> 6] & bit(member) != 0
+    return found
+
+
+@inline
+def count_shared(cell: VertexCell, depth: int, first: int, second: int) -> int:
+    """How many of the cuts so far both vertices lie on."""
+    shared: int = count(cell.facets[first, 0] & cell.facets[second, 0])
+    for word in range(1, (depth + 63) >> 6):
+        shared += count(cell.facets[first, word] & cell.facets[second, word])
+    return shared
+
+
+@inline
+def dot(cell: VertexCell, first: int, second: int, size: int) -> float:
+    """The product of two of the working `rows`."""
+    product = 0.0
+    for axis in range(size):
+        product += cell.rows[first, axis] * cell.rows[second, axis]
+    return product

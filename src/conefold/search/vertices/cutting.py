@@ -1,0 +1,243 @@
+"""Cutting a cell of vertices by a unit's plane.
+
+Each vertex knows the sign of every unit of the current stage, as two bit sets. So the units that
+cut a cell are a union and an intersection away, and a new vertex inherits most of its signs.
+"""
+
+from conefold.search.bits import bit, lowest, without_lowest
+from conefold.search.compilation import inline, kernel
+from conefold.search.lanes import exceeds, load32, multiply_add, zeros32
+from conefold.search.maps import Maps
+from conefold.search.memory import OutOfCells
+from conefold.search.vertices.cell import VertexCell, count_shared, has, value_at
+from conefold.search.vertices.refining import careful_sign, polish, reach_of
+from conefold.tolerance import CANCELLATION
+
+_ABOVE, _BELOW, _SHARED = 0, 1, 2  # rows of `cell.lists` while a cell is split
+_TINY = 1e-300  # keeps both ends of an edge in play, should a value round to exactly 0
+
+
+@kernel
+def begin(cell: VertexCell, maps: Maps) -> None:
+    """All of space: a line along each axis, and the origin."""
+    size = maps.dimension
+    for vertex in range(2 * size + 1):
+        cell.members[vertex] = vertex
+        for row in range(size + 1):
+            cell.points[vertex, row] = (row == vertex >> 1) * (1 - 2 * (vertex & 1))
+        for word in range(cell.facets.shape[1]):
+            cell.facets[vertex, word] = word == 0 and vertex < 2 * size
+    frame = cell.frames[1]
+    frame.start, frame.n_lines = 0, size
+    frame.stop = frame.n_vertices = frame.top = 2 * size + 1
+
+
+@inline
+def screen(cell: VertexCell, maps: Maps, depth: int, stage: int) -> None:
+    """Evaluate the whole stage at each vertex."""
+    frame, entry, doubt = cell.frames[depth], maps.stages.table[stage], maps.doubt[stage]
+    for word in range(entry.start >> 6, entry.stop_word):
+        cuts = maps.stages.cuts[word]
+        for member in range(frame.start, frame.stop):
+            vertex = cell.members[member]
+            above = below = 0
+            for offset in range(0, 64 if cuts >> 32 else 32, 32):
+                values = zeros32()
+                for row in range(maps.dimension + 1):
+                    planes = load32(maps.planes, (row, 64 * word + offset))
+                    values = multiply_add(cell.points[vertex, row], planes, values)
+                above |= exceeds(values, doubt) << offset
+                below |= exceeds(-doubt, values) << offset
+            cell.above[vertex, word], cell.below[vertex, word] = above & cuts, below & cuts
+            if cuts & ~(above | below):
+                _settle(cell, maps, depth, stage, vertex, word, cuts & ~(above | below))
+
+
+@kernel
+def _settle(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, word: int, doubtful: int
+) -> None:
+    """Give the vertex its signs for the `doubtful` units of one word."""
+    while doubtful:
+        unit = 64 * word + lowest(doubtful)
+        doubtful = without_lowest(doubtful)
+        sign = careful_sign(cell, maps, depth, stage, vertex, unit)
+        cell.above[vertex, word] |= bit(unit) * (sign > 0)
+        cell.below[vertex, word] |= bit(unit) * (sign < 0)
+
+
+@inline
+def next_cut(cell: VertexCell, maps: Maps, depth: int, stage: int) -> int:
+    frame, entry = cell.frames[depth], maps.stages.table[stage]
+    for word in range(entry.start >> 6, entry.stop_word):
+        above = below = 0
+        for member in range(frame.start, frame.stop):
+            above |= cell.above[cell.members[member], word]
+            below |= cell.below[cell.members[member], word]
+        if above & below:
+            unit: int = 64 * word + lowest(above & below)
+            return unit
+        maps.above[word], maps.below[word] = above, below
+    return -1
+
+
+@inline
+def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> None:
+    """Make the vertices on the unit's plane, and list the members of both children."""
+    frame = cell.frames[depth]
+    frame.child_lines, frame.child_vertices = frame.n_lines, frame.n_vertices
+    if frame.n_lines and _split_line(cell, maps, depth, stage, unit):
+        return
+    n_above = n_below = 0
+    for member in range(frame.start, frame.stop):
+        vertex = cell.members[member]
+        is_above, is_below = has(cell.above, vertex, unit), has(cell.below, vertex, unit)
+        # Writing to both lists and advancing one avoids a branch that cannot be predicted.
+        cell.lists[_ABOVE, n_above] = cell.lists[_BELOW, n_below] = vertex
+        n_above += is_above
+        n_below += is_below
+        if not is_above | is_below:
+            _add_between(cell, maps, depth, stage, unit, vertex, vertex)
+
+    needed = maps.dimension - 1 - frame.n_lines  # the facets that the ends of an edge share
+    for index in range(n_above):
+        high, n_shared = cell.lists[_ABOVE, index], 0
+        for other in range(n_below):
+            low = cell.lists[_SHARED, n_shared] = cell.lists[_BELOW, other]
+            n_shared += count_shared(cell, depth, high, low) >= needed
+        # A vertex on no more facets than it needs has an edge along every choice of them.
+        simple = count_shared(cell, depth, high, high) == needed + 1
+        for other in range(n_shared):
+            low = cell.lists[_SHARED, other]
+            if simple or _is_edge(cell, depth, high, low):
+                _add_on_edge(cell, maps, depth, stage, unit, high, low)
+    _list_children(cell, depth, n_above, n_below)
+
+
+@inline
+def enter_child(cell: VertexCell, maps: Maps, depth: int, on: int, keep: bool) -> None:
+    parent, child = cell.frames[depth], cell.frames[depth + 1]
+    child.start = parent.top if on else parent.middle
+    child.stop = parent.middle if on else parent.end
+    child.top, child.n_lines, child.n_vertices = parent.end, parent.child_lines, parent.child_vertices
+
+
+@kernel
+def _split_line(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> bool:
+    """If the unit changes along a line, slide all else along that line onto the unit's plane.
+
+    Each child then has one of the line's two rays.
+    """
+    frame, steepest, pair = cell.frames[depth], 0.0, -1
+    for member in range(frame.start, frame.start + 2 * frame.n_lines):
+        vertex = cell.members[member]
+        if has(cell.above, vertex, unit) and abs(value_at(cell, maps, vertex, unit)) >= steepest:
+            steepest, pair = abs(value_at(cell, maps, vertex, unit)), member - frame.start
+    if pair < 0:
+        return False
+    rising, falling = cell.members[frame.start + pair], cell.members[frame.start + (pair ^ 1)]
+    for member in range(frame.start, frame.stop):
+        vertex = cell.members[member]
+        if vertex != rising and vertex != falling:
+            high = rising if has(cell.below, vertex, unit) else vertex
+            low = falling if has(cell.above, vertex, unit) else vertex
+            _add_between(cell, maps, depth, stage, unit, high, low)
+    cell.lists[_ABOVE, 0], cell.lists[_BELOW, 0] = rising, falling
+    frame.child_lines -= 1
+    _list_children(cell, depth, 1, 1)
+    return True
+
+
+@kernel
+def _is_edge(cell: VertexCell, depth: int, first: int, second: int) -> bool:
+    """Whether no third vertex lies on all the facets that the two share."""
+    frame, n_on_all = cell.frames[depth], 0
+    for member in range(frame.start + 2 * frame.n_lines, frame.stop):
+        missing = 0
+        for word in range((depth + 63) >> 6):
+            shared = cell.facets[first, word] & cell.facets[second, word]
+            missing |= shared & ~cell.facets[cell.members[member], word]
+        n_on_all += missing == 0
+    return n_on_all == 2
+
+
+@inline
+def _add_on_edge(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int, high: int, low: int
+) -> None:
+    """Add the vertex where the unit's plane meets the edge from `high`, above it, to `low`.
+
+    A vertex that is already on the plane is given as both ends, and is copied.
+    """
+    frame = cell.frames[depth]
+    vertex = frame.child_vertices
+    if vertex == len(cell.points):
+        raise OutOfCells
+    frame.child_vertices += 1
+    for word in range(cell.facets.shape[1]):
+        cell.facets[vertex, word] = cell.facets[high, word] & cell.facets[low, word]
+    cell.facets[vertex, depth >> 6] |= bit(depth)
+
+    rise, fall = abs(value_at(cell, maps, high, unit)), abs(value_at(cell, maps, low, unit))
+    share = 0.0 if high == low else (rise + _TINY) / (rise + fall + 2 * _TINY)
+    rest = 1.0 if high == low else (fall + _TINY) / (rise + fall + 2 * _TINY)
+    reach = 0.0
+    for row in range(maps.dimension + 1):
+        cell.points[vertex, row] = rest * cell.points[high, row] + share * cell.points[low, row]
+        reach = max(reach, abs(cell.points[vertex, row]))
+    if reach < 0.5:
+        _rescale(cell, maps, depth + 1, stage, vertex, reach)
+
+    entry = maps.stages.table[stage]
+    for word in range(entry.start >> 6, entry.stop_word):
+        above = cell.above[high, word] | cell.above[low, word]
+        below = cell.below[high, word] | cell.below[low, word]
+        crossing, doubtful = above & below, 0
+        above, below = above & ~crossing, below & ~crossing
+        crossing &= ~(bit(unit) * (word == unit >> 6))
+        while crossing:
+            other = lowest(crossing)
+            crossing = without_lowest(crossing)
+            value = value_at(cell, maps, vertex, 64 * word + other)
+            above |= bit(other) * (value > maps.doubt[stage])
+            below |= bit(other) * (value < -maps.doubt[stage])
+            doubtful |= bit(other) & ~(above | below)
+        cell.above[vertex, word], cell.below[vertex, word] = above, below
+        if doubtful:
+            _settle(cell, maps, depth + 1, stage, vertex, word, doubtful)
+
+
+@kernel
+def _add_between(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int, high: int, low: int
+) -> None:
+    """`_add_on_edge` for the rare cases, which need no copy of its code each."""
+    _add_on_edge(cell, maps, depth, stage, unit, high, low)
+
+
+@kernel
+def _rescale(cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, reach: float) -> None:
+    """Bring a vertex whose ends pointed opposite ways back to size 1."""
+    if reach < CANCELLATION:
+        polish(cell, maps, depth, stage, vertex)
+    reach = reach_of(cell, maps, vertex)
+    for row in range(maps.dimension + 1):
+        cell.points[vertex, row] /= reach
+
+
+@inline
+def _list_children(cell: VertexCell, depth: int, n_above: int, n_below: int) -> None:
+    """Each child has the new vertices, lines first, and then the old ones on its side."""
+    frame = cell.frames[depth]
+    n_new = frame.child_vertices - frame.n_vertices
+    frame.middle = frame.top + n_new + n_above
+    frame.end = frame.middle + n_new + n_below
+    if frame.end > len(cell.members):
+        raise OutOfCells
+    for index in range(n_new):
+        cell.members[frame.top + index] = frame.n_vertices + index
+        cell.members[frame.middle + index] = frame.n_vertices + index
+    for index in range(n_above):
+        cell.members[frame.top + n_new + index] = cell.lists[_ABOVE, index]
+    for index in range(n_below):
+        cell.members[frame.middle + n_new + index] = cell.lists[_BELOW, index]

@@ -1,0 +1,69 @@
+"""Linear programs outside the hot loop, solved by HiGHS."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.errors import ConefoldError
+
+SOLVER_PRECISION = 1e-9
+"""HiGHS meets its constraints to about this, on a problem whose numbers are near 1."""
+
+_ZOOM = 1e-4
+
+
+class Optimum(NamedTuple):
+    point: Floats  # (coordinates,)
+    prices: Floats  # (rows,): the dual solution, positive on the rows that hold the optimum back
+
+
+def maximise(gain: Floats, A: Floats, b: Floats, lower: Floats, upper: Floats) -> Optimum | None:
+    """Maximise gain·x over A·x ≤ b and lower ≤ x ≤ upper, a set with points; None if unbounded."""
+    import highspy  # boxes, the usual domains, never need it
+
+    solver = highspy.Highs()
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("presolve", "off")  # it cannot tell unbounded from empty
+    solver.setOptionValue("small_matrix_value", 1e-12)
+    solver.setOptionValue("primal_feasibility_tolerance", SOLVER_PRECISION)
+    solver.setOptionValue("dual_feasibility_tolerance", SOLVER_PRECISION)
+    solver.addVars(len(gain), lower, upper)
+    solver.changeColsCost(len(gain), np.arange(len(gain)), -gain)
+    rows, columns = np.nonzero(A)
+    starts = np.searchsorted(rows, np.arange(len(b)))
+    solver.addRows(len(b), np.full(len(b), -np.inf), b, len(rows), starts, columns, A[rows, columns])
+    solver.run()
+    status = solver.getModelStatus()
+    if status == highspy.HighsModelStatus.kUnbounded:
+        return None
+    if status != highspy.HighsModelStatus.kOptimal:
+        raise ConefoldError(
+            f"a linear program ended as {solver.modelStatusToString(status)!r}; the polyhedron "
+            "is too badly conditioned, so rescale its coordinates or drop near-duplicate rows"
+        )
+    solution = solver.getSolution()
+    return Optimum(np.array(solution.col_value), -np.array(solution.row_dual))
+
+
+def deepest_point(A: Floats, b: Floats) -> Optimum:
+    """The point whose least slack in A·x ≤ b is largest, for rows of unit length.
+
+    The slack is negative for an empty set and zero for a flat one; then the prices single out the
+    rows to blame. While it is too small for the solver to be sure of, the set is magnified around
+    the last answer and solved again.
+    """
+    size = A.shape[1]
+    with_depth = np.column_stack([A, np.ones(len(A))])
+    gain = np.append(np.zeros(size), 1.0)
+    centre, unit, reach = np.zeros(size), max(1.0, _ZOOM * np.max(-b, initial=0.0)), np.inf
+    for _ in range(4):
+        limits = np.full(size, reach)
+        slack = (b - A @ centre) / unit
+        optimum = maximise(gain, with_depth, slack, -np.append(limits, np.inf), np.append(limits, 1))
+        assert optimum is not None  # the depth has an upper bound
+        centre = centre + unit * optimum.point[:-1]
+        if abs(optimum.point[-1]) > _ZOOM:
+            break
+        unit, reach = unit * _ZOOM, 1 / _ZOOM
+    return Optimum(centre, optimum.prices)
