@@ -53,6 +53,13 @@ def as_points(points: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, bool]:
     )
 
 
+def as_index(index: object, size: int, name: str) -> int:
+    """An index into `size` things as a number from 0. A negative one counts from the end."""
+    if not isinstance(index, int | np.integer) or not -size <= index < size:
+        raise InputError(f"{name} is {index!r}; it must be an index from 0 to {size - 1}")
+    return int(index) % size
+
+
 def read_only(array: AnyArray) -> AnyArray:
     """Lock `array` against writes and return it."""
     array.setflags(write=False)

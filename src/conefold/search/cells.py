@@ -6,11 +6,9 @@ the root, and each cut adds 1. The choice between the kinds is made when the wal
 
 from typing import Any, Literal, TypeAlias
 
-from numba.extending import overload
-
 from conefold.arrays import Integers
 from conefold.search import simplex, vertices
-from conefold.search.compilation import INLINE, Function
+from conefold.search.kernels import Function, implementation, register
 from conefold.search.maps import Maps
 from conefold.search.records import Records
 
@@ -22,12 +20,11 @@ KINDS: dict[CellKind, Any] = {"vertices": vertices, "simplex": simplex}
 def _by_kind(declaration: Function) -> Function:
     """In a kernel, call the function of this name that belongs to the cell's kind."""
 
-    def choose(cell: Any, *others: Any) -> Any:
-        kind = vertices if cell.instance_class is vertices.VertexCell else simplex
-        return getattr(kind, declaration.__name__).py_func
+    def implement(kinds: tuple[Any, ...]) -> Any:
+        kind = vertices if kinds[0].name == vertices.VertexCell.__name__ else simplex
+        return implementation(getattr(kind, declaration.__name__), kinds)
 
-    overload(declaration, jit_options=INLINE, strict=False)(choose)
-    return declaration
+    return register(declaration, implement)
 
 
 @_by_kind

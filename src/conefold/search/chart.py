@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,19 @@ _GREATEST_STRETCH = 2.0**20  # how far the chart's shape may depart from the box
 _FEW_DIMENSIONS = 5  # up to here, cells carry their lines at no cost worth saving
 
 
+def layer_with_rounding(
+    layer: Layer, columns: Floats, variance: Floats, weights: float | Floats
+) -> tuple[Floats, Floats]:
+    """The layer's unbent units (units, n) for `columns` (inputs, n), and their rounding's variance.
+
+    `weights` (n,) says how much of the bias each column gets: 1 for a point, 0 for a direction.
+    """
+    matrix: Any = layer.weight  # dense or sparse
+    biases = layer.bias[:, None] * weights
+    bulk = abs(matrix) @ np.abs(columns) + np.abs(biases)
+    return matrix @ columns + biases, bulk**2 + matrix**2 @ variance
+
+
 class Planes(NamedTuple):
     """Affine functions, and the variance of their rounding in units of NOISE²."""
 
@@ -28,11 +41,8 @@ class Planes(NamedTuple):
 
     def through(self, layer: Layer) -> Planes:
         """The planes of the layer's units before they bend."""
-        values = layer.weight @ self.coefficients
-        bulk = abs(layer.weight) @ np.abs(self.coefficients)
-        values[:, -1] += layer.bias
-        bulk[:, -1] += np.abs(layer.bias)
-        return Planes(values, bulk**2 + layer.weight**2 @ self.variance)
+        is_constant = np.append(np.zeros(self.coefficients.shape[1] - 1), 1.0)
+        return Planes(*layer_with_rounding(layer, *self, is_constant))
 
     def shifted(self, origin: Floats) -> Planes:
         """The same functions of the offset from `origin`."""
@@ -45,7 +55,9 @@ class Planes(NamedTuple):
     def on_axes(self, axes: Integers, scales: Floats) -> Planes:
         """The functions of u, where the coordinates `axes` are scales·u and the others 0."""
         columns, factors = np.append(axes, -1), np.append(scales, 1.0)
-        return Planes(self.coefficients[:, columns] * factors, self.variance[:, columns] * factors**2)
+        return Planes(
+            self.coefficients[:, columns] * factors, self.variance[:, columns] * factors**2
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +134,9 @@ def make_chart(
     return Chart(flat, origin, axes, scales, lines, walls, first)
 
 
-def _choose_scales(planes: Planes, extents: Floats, first: Planes, later: Sequence[Layer]) -> Floats:
+def _choose_scales(
+    planes: Planes, extents: Floats, first: Planes, later: Sequence[Layer]
+) -> Floats:
     """A unit for each coordinate: the box's extent, unless that dwarfs the network's features."""
     significant = np.abs(planes.coefficients) > NOISE * np.sqrt(planes.variance)
     rows = np.where(significant, planes.coefficients, 0.0)
@@ -146,7 +160,8 @@ def _choose_scales(planes: Planes, extents: Floats, first: Planes, later: Sequen
 def _distance_to_later_planes(gains: Floats, later: Sequence[Layer]) -> float:
     """The scale of a network whose first planes meet at the origin; `gains` are their slopes."""
     for layer in later:
-        gains = abs(layer.weight) @ gains
+        matrix: Any = layer.weight
+        gains = abs(matrix) @ gains
         if layer.bias.any():
             return float(natural_scales(gains[:, None], layer.bias)[0])
     return np.inf

@@ -8,7 +8,7 @@ at one point rules out nearly all.
 from conefold.arrays import Integers
 from conefold.search.bits import bit
 from conefold.search.cells import Cell, stays_above, value_somewhere
-from conefold.search.compilation import inline
+from conefold.search.kernels import inline
 from conefold.search.maps import Maps
 
 
@@ -30,7 +30,9 @@ def list_contenders(cell: Cell, maps: Maps, depth: int, contenders: Integers) ->
     leads, n_contenders = maps.stages.table[maps.leads], 0
     for rival in range(leads.stop - leads.start):
         contenders[n_contenders] = rival
-        if rival == maps.state.leader or not stays_above(cell, maps, depth, maps.leads, leads.start + rival):
+        if rival == maps.state.leader or not stays_above(
+            cell, maps, depth, maps.leads, leads.start + rival
+        ):
             n_contenders += 1
     return n_contenders
 
@@ -41,6 +43,8 @@ def leader_wins(maps: Maps) -> bool:
     leads = maps.stages.table[maps.leads]
     for rival in range(leads.stop - leads.start):
         word, member = (leads.start + rival) >> 6, bit(leads.start + rival)
-        if maps.below[word] & member or (rival < maps.state.leader and not maps.above[word] & member):
+        if maps.below[word] & member or (
+            rival < maps.state.leader and not maps.above[word] & member
+        ):
             return False
     return True

@@ -82,7 +82,9 @@ def _zeros(count: int) -> Any:
 
 def _store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values, lanes.count), align=8)
+        builder.store(
+            values[2], _address(context, builder, signature, values, lanes.count), align=8
+        )
 
     return types.void(array, index, lanes), generate
 

@@ -7,7 +7,7 @@ import numpy as np
 from conefold.arrays import Floats, Integers, Words
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.chart import Chart, Planes
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import (
     larger,
     largest,
@@ -108,7 +108,11 @@ def compute_stage(maps: Maps, stage: int) -> None:
     peak = zeros16()
     for unit in range(entry.start, entry.stop, PANEL):
         constant = (maps.dimension, unit)
-        store(maps.planes, constant, plus(load16(maps.planes, constant), load16(maps.stages.bias, unit)))
+        store(
+            maps.planes,
+            constant,
+            plus(load16(maps.planes, constant), load16(maps.stages.bias, unit)),
+        )
         for row in range(maps.dimension + 1):
             peak = larger(peak, magnitude(load16(maps.planes, (row, unit))))
     maps.doubt[stage] = max(maps.doubt[stage - 1], DOUBT * largest(peak))
@@ -140,7 +144,9 @@ def gain_of(maps: Maps, unit: int) -> float:
 
 
 @inline
-def _multiply_rows(maps: Maps, entry: Any, n_inputs: int, n_live: int, row: int, four: bool) -> None:
+def _multiply_rows(
+    maps: Maps, entry: Any, n_inputs: int, n_live: int, row: int, four: bool
+) -> None:
     """Three or four rows of planes = inputs · weights, a panel at a time, all in registers."""
     for offset in range(0, entry.stop - entry.start, PANEL):
         panel, unit = entry.weights + offset * n_inputs, entry.start + offset

@@ -7,7 +7,7 @@ some value falls within its stage's `doubt`, which a network in general position
 
 import math
 
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import load16, magnitude, multiply_add, store, times, zeros16
 from conefold.search.maps import Maps, gain_of, gather_inputs
 from conefold.search.stages import PANEL
@@ -50,7 +50,11 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
     entry, before = stages.table[stage], stages.table[stage - 1]
     for unit in range(entry.start, entry.stop, PANEL):
         store(variance, (part, unit), zeros16())
-        store(bulk, unit, times(magnitude(load16(stages.bias, unit)), 1.0 if part == CONSTANT else 0.0))
+        store(
+            bulk,
+            unit,
+            times(magnitude(load16(stages.bias, unit)), 1.0 if part == CONSTANT else 0.0),
+        )
 
     for index in range(n_live):
         source = before.start + maps.live[index]
@@ -67,7 +71,9 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
                 weights = magnitude(load16(stages.weights, at))
                 store(bulk, unit, multiply_add(weights, size, load16(bulk, unit)))
                 so_far = load16(variance, (part, unit))
-                store(variance, (part, unit), multiply_add(times(weights, weights), inherited, so_far))
+                store(
+                    variance, (part, unit), multiply_add(times(weights, weights), inherited, so_far)
+                )
                 at += PANEL * (before.stop - before.start)
 
     for unit in range(entry.start, entry.stop):

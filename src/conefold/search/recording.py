@@ -2,7 +2,7 @@
 
 from conefold.search.bits import bit
 from conefold.search.cells import Cell, describe_face, list_facets, vanishes_on
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfRecords
 from conefold.search.records import UNKNOWN, WHOLE, Goal, Records
@@ -10,34 +10,46 @@ from conefold.search.stages import FIRST
 
 
 @kernel
-def record_cell(cell: Cell, maps: Maps, depth: int, stage: int, records: Records, guide: int) -> None:
+def record_cell(cell: Cell, maps: Maps, depth: int, stage: int, records: Records) -> None:
     """Write what the goal asks about a region, or about the part of it that the leader wins."""
     state = records.state
-    on_border = state.goal >= Goal.BORDERS
-    n_facets = list_facets(cell, maps, depth, stage, records.found) if on_border or state.wants_facets else 0
-    whole = not on_border or (state.goal == Goal.LEVEL_SET and _is_tied(maps))
-    for index in range(1 if whole else n_facets):
-        facet, other = WHOLE, UNKNOWN
-        if not whole:
-            facet = records.found[index]
-            n_level = _count_level_rivals(cell, maps, depth, facet)
-            if n_level == 1 and facet >= maps.stages.table[maps.leads].start:
-                other = facet - maps.stages.table[maps.leads].start
-            if n_level == 0 or 0 <= other < maps.state.leader:  # the other class records that one
-                continue
+    if state.goal >= Goal.BORDERS or state.wants_facets:
+        state.n_found = list_facets(cell, maps, depth, stage, records.found)
+    if state.goal < Goal.BORDERS or (state.goal == Goal.LEVEL_SET and _is_tied(maps)):
+        _write(cell, maps, depth, records, WHOLE, UNKNOWN)
+        return
 
-        if state.n_records == len(records.table):
-            raise OutOfRecords
-        record, points_before, facets_before = records.table[state.n_records], state.n_points, state.n_facets
-        record.guide, record.winner, record.other, record.facet = guide, maps.state.leader, other, facet
-        first_word = maps.stages.table[FIRST].start >> 6
-        for word in range(records.patterns.shape[1]):
-            records.patterns[state.n_records, word] = maps.above[first_word + word]
-        for listed in range(0 if whole else -1, n_facets * state.wants_facets):
-            _add_facet(maps, records, facet if listed < 0 else records.found[listed])
-        describe_face(cell, maps, depth, facet, records)
-        record.n_points, record.n_facets = state.n_points - points_before, state.n_facets - facets_before
-        state.n_records += 1
+    first_lead = maps.stages.table[maps.leads].start
+    for index in range(state.n_found):
+        facet = records.found[index]
+        n_level = _count_level_rivals(cell, maps, depth, facet)
+        if n_level == 1 and facet >= first_lead:
+            if maps.state.leader < facet - first_lead:  # else the other class records it
+                _write(cell, maps, depth, records, facet, facet - first_lead)
+        elif n_level:
+            _write(cell, maps, depth, records, facet, UNKNOWN)
+
+
+@kernel
+def _write(cell: Cell, maps: Maps, depth: int, records: Records, facet: int, other: int) -> None:
+    state = records.state
+    if state.n_records == len(records.table):
+        raise OutOfRecords
+    record = records.table[state.n_records]
+    record.winner, record.other, record.facet = maps.state.leader, other, facet
+    first_word = maps.stages.table[FIRST].start >> 6
+    for word in range(records.patterns.shape[1]):
+        records.patterns[state.n_records, word] = maps.above[first_word + word]
+
+    points_before, facets_before = state.n_points, state.n_facets
+    if facet != WHOLE:
+        _add_facet(maps, records, facet)
+    for index in range(state.n_found * state.wants_facets):
+        _add_facet(maps, records, records.found[index])
+    describe_face(cell, maps, depth, facet, records)
+    record.n_points = state.n_points - points_before
+    record.n_facets = state.n_facets - facets_before
+    state.n_records += 1
 
 
 @inline

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers, Words
+from conefold.arrays import Booleans, Floats, Integers, Words
 from conefold.search.memory import Capacity, buffer, fields, integers
+
+Picks: TypeAlias = slice | Integers
 
 WHOLE = -1  # in place of a facet: the whole cell
 UNKNOWN = -1  # in place of a class
@@ -35,11 +37,11 @@ class Request(NamedTuple):
 
 
 # A record is about the `facet` (a unit, or WHOLE) of the part of a region that `winner` wins, with
-# the class `other` across it if that is plain to see. `guide` is the pattern that led there, if any.
-_RECORD = fields("guide winner other facet n_points n_facets", "measure")
+# the class `other` across it if that is plain to see.
+_RECORD = fields("winner other facet n_points n_facets", "measure")
 # The `sure_` counts cover the regions that are finished; the rest is dropped if room runs out.
 _STATE = fields(
-    "goal wants_vertices wants_facets wants_measure n_regions "
+    "goal wants_vertices wants_facets wants_measure n_regions n_found "
     "n_records n_points n_facets sure_records sure_points sure_facets"
 )
 
@@ -69,14 +71,25 @@ class Batch(NamedTuple):
     def join(batches: Sequence[Batch]) -> Batch:
         return Batch(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def take(self, rows: Integers) -> Batch:
-        """The records at the indices `rows`, in that order."""
-        points, facets = (_ragged(self.table[name], rows) for name in ("n_points", "n_facets"))
+    def part(self, rows: Picks, points: Picks, facets: Picks) -> Batch:
+        """The records `rows`, given which points and facets are theirs."""
         kept = self.points[points], self.facets[facets], self.planes[facets]
         return Batch(self.table[rows], self.patterns[rows], *kept)
 
+    def split(self, size: int) -> list[Batch]:
+        """Batches of `size` records, and last one of the fewer that are left, which may be none."""
+        ends = np.arange(size, len(self.table) + 1, size)
+        points, facets = (starts_of(self.table[name])[ends] for name in ("n_points", "n_facets"))
+        parts = map(np.split, self, (ends, ends, points, facets, facets))
+        return [Batch(*arrays) for arrays in zip(*parts, strict=True)]
 
-def starts_of(counts: Integers) -> Integers:
+    def take(self, rows: Integers) -> Batch:
+        """The records at the indices `rows`, in that order."""
+        points, facets = (_ragged(self.table[name], rows) for name in ("n_points", "n_facets"))
+        return self.part(rows, points, facets)
+
+
+def starts_of(counts: Integers | Booleans) -> Integers:
     """(n + 1,): where each of n consecutive runs of these lengths starts, and the last one ends."""
     return np.append(0, np.cumsum(counts))
 
@@ -106,8 +119,8 @@ def make_records(request: Request, dimension: int, n_words: int, capacity: Capac
 def drain(records: Records) -> tuple[int, Batch]:
     """Empty the buffers: the number of regions finished since last time, and their records."""
     state = records.state
-    sizes = (state.sure_records,) * 2 + (state.sure_points,) + (state.sure_facets,) * 2
-    batch = Batch(*(array[:size].copy() for array, size in zip(records, sizes, strict=False)))
+    sure = map(slice, (state.sure_records, state.sure_points, state.sure_facets))
+    batch = Batch.join([Batch(*records[:5]).part(*sure)])  # joining copies
     n_regions, state.n_regions = int(state.n_regions), 0
     state.n_records = state.n_points = state.n_facets = 0
     state.sure_records = state.sure_points = state.sure_facets = 0

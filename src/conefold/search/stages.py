@@ -63,6 +63,24 @@ class Layout(NamedTuple):
         """Which bits of a pattern's words are units that can cut."""
         return bits.unpack(self.stages.cuts[slice(*self.pattern_words)])
 
+    @property
+    def columns(self) -> Integers:
+        """(units,): each unit's place in a pattern, which the leads continue; -1 for a wall."""
+        counted = bits.unpack(self.stages.cuts)
+        counted[: self.stages.table[FIRST].start] = False
+        return np.cumsum(counted, dtype=np.int64) - 1
+
+    def pack(self, patterns: Booleans) -> Words:
+        """The words (n, words) of patterns (n, units that can cut)."""
+        mask = self.pattern_mask
+        spread = np.zeros((len(patterns), len(mask)), bool)
+        spread[:, mask] = patterns
+        return bits.pack(spread)
+
+    def unpack(self, words: Words) -> Booleans:
+        """The patterns (n, units that can cut) in words (n, words)."""
+        return np.compress(self.pattern_mask, bits.unpack(words), axis=1)
+
 
 def bound_unit(axis: Any, is_upper: Any) -> Any:
     """The unit that is the lower or upper bound of an axis."""
@@ -130,9 +148,9 @@ def _normalise_planes(planes: Planes) -> tuple[Planes, Floats, Floats]:
     """The planes at a size near 1; that size; and what each was divided by."""
     sizes = np.maximum(np.abs(planes.coefficients), np.sqrt(planes.variance)).sum(axis=1)
     divisors = power_of_two(sizes)
-    column = divisors[:, None]
-    scaled = Planes(planes.coefficients / column, planes.variance / column / column)
-    return scaled, sizes / divisors, divisors
+    coefficients = planes.coefficients / divisors[:, None]
+    variance = planes.variance / divisors[:, None] / divisors[:, None]  # 0 if it had underflowed
+    return Planes(coefficients, np.maximum(variance, coefficients**2)), sizes / divisors, divisors
 
 
 def _normalise_layer(
@@ -144,9 +162,10 @@ def _normalise_layer(
     so that they can be compared. A size is a root sum of squares, which neither grows nor
     shrinks with depth in a typical network.
     """
-    weight = layer.weight * (divisors * (sizes > 0))
-    rough = power_of_two(abs(weight) @ sizes + np.abs(layer.bias))  # keeps the squares in range
-    squares = _divide_rows(weight, rough) ** 2 @ sizes**2 + (layer.bias / rough) ** 2
+    weight: Any = layer.weight * (divisors * (sizes > 0))
+    terms = weight * sizes
+    rough = power_of_two(abs(terms).sum(axis=1) + np.abs(layer.bias))  # keeps the squares in range
+    squares = (_divide_rows(terms, rough) ** 2).sum(axis=1) + (layer.bias / rough) ** 2
     new_sizes = rough * np.sqrt(squares)
     new_divisors = power_of_two(np.full_like(new_sizes, new_sizes.max()) if alike else new_sizes)
     return _divide_rows(weight, new_divisors), new_sizes / new_divisors, new_divisors

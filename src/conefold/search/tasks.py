@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import threading
 import time
 from collections import deque
@@ -40,14 +41,17 @@ class Search:
         self._n_held, self._stopped = 0, False
         self._error: BaseException | None = None
 
-    def batches(self, timeout: float | None, report: Callable[[int, float], None]) -> Iterator[Batch]:
+    def batches(
+        self, deadline: float = math.inf, report: Callable[[int, float], None] | None = None
+    ) -> Iterator[Batch]:
         """Yield the records, the first time none. `report` hears the regions and share done so far.
 
-        After `timeout` seconds, what was found is yielded, gaps and all, and `timed_out` is set.
+        At the `deadline`, on the monotonic clock and put off by any time spent compiling, what
+        was found is yielded, gaps and all, and `timed_out` is set.
         """
-        first = Walker(self._job)  # compiling, if need be, is done before the clock starts
+        started, first = time.monotonic(), Walker(self._job)
+        deadline += time.monotonic() - started
         yield first.nothing()
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
             for index in range(self._workers):
                 walker = None if index else first
@@ -61,10 +65,13 @@ class Search:
                     self.timed_out = bool(self._outputs) and time.monotonic() >= deadline
                     if self.timed_out:
                         self._stop()
-                        ready += [b for _, rest in sorted(self._outputs.items()) for b in rest.batches]
+                        ready += [
+                            b for _, rest in sorted(self._outputs.items()) for b in rest.batches
+                        ]
                         self._outputs = {}
                     left = sum(self._shares.values()) + sum(0.5 ** len(t) for t in self._waiting)
-                report(self.n_regions, 1 - left)
+                if report is not None:
+                    report(self.n_regions, 1 - left)
                 yield from ready
         finally:
             self._stop()

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from conefold.arrays import Integers, Words
 from conefold.search.bits import bit, lowest
 from conefold.search.cells import Cell, begin, enter_child, next_cut, screen, split
-from conefold.search.compilation import entry, inline
 from conefold.search.contest import favourite, leader_wins, list_contenders
+from conefold.search.kernels import inline
 from conefold.search.maps import Maps, compute_leads, compute_stage
 from conefold.search.memory import OutOfDepth, TooThin, fields
 from conefold.search.recording import record_cell
@@ -23,8 +23,10 @@ NOT_BEGUN = -1  # in place of a stage
 
 # The walker is at `depth` in `stage`, and has made `n_choices` since the domain, at `top`. It
 # repeats the first `n_given` choices in `sides`, and never revises the first `n_fixed`. Within a
-# region it is trying contender number `contender` of `n_contenders`.
-TRAIL = fields("stage depth top n_choices n_given n_fixed last_cutting guide contender n_contenders")
+# region it is trying contender number `contender` of `n_contenders`. A stretch has `steps` steps.
+TRAIL = fields(
+    "stage depth top n_choices n_given n_fixed last_cutting guide contender n_contenders steps"
+)
 
 
 class Trail(NamedTuple):
@@ -37,10 +39,9 @@ class Trail(NamedTuple):
     guides: Words  # (n, words): if there are any, visit the regions of these patterns and no others
 
 
-@entry
-def advance(cell: Cell, maps: Maps, trail: Trail, records: Records, steps: int) -> bool:
-    """Walk on for about `steps` steps, or until the records fill up. True if the task is done."""
-    state = trail.state
+def advance(cell: Cell, maps: Maps, trail: Trail, records: Records) -> bool:
+    """Walk on for a stretch, or until the records fill up. True if the task is done."""
+    state, steps = trail.state, trail.state.steps
     while steps > 0 or state.stage > state.last_cutting:  # a region is never left half done
         steps -= 1
         on, keep = -1, False
@@ -117,7 +118,7 @@ def _enter_next_stage(cell: Cell, maps: Maps, trail: Trail, records: Records) ->
     else:
         wanted = state.stage == maps.leads and state.contender >= 0 and leader_wins(maps)
     if wanted:
-        record_cell(cell, maps, state.depth, state.stage, records, state.guide)
+        record_cell(cell, maps, state.depth, state.stage, records)
     return maps.leads >= 0 and _try_next_class(cell, maps, trail, records)
 
 
@@ -161,7 +162,9 @@ def _finish_region(records: Records) -> bool:
     state.n_regions += 1
     state.sure_records, state.sure_points = state.n_records, state.n_points
     state.sure_facets = state.n_facets
-    room: bool = 2 * state.n_records <= len(records.table) and 2 * state.n_points <= len(records.points)
+    room: bool = 2 * state.n_records <= len(records.table) and 2 * state.n_points <= len(
+        records.points
+    )
     return room and 2 * state.n_facets <= len(records.facets)
 
 
@@ -193,7 +196,9 @@ def _turn_back(maps: Maps, trail: Trail) -> bool:
 def _first_difference(maps: Maps, trail: Trail) -> int:
     """The first unit on which the current guide differs from the one before, or -1."""
     for word in range(trail.guides.shape[1]):
-        difference = trail.guides[trail.state.guide, word] ^ trail.guides[trail.state.guide - 1, word]
+        difference = (
+            trail.guides[trail.state.guide, word] ^ trail.guides[trail.state.guide - 1, word]
+        )
         if difference:
             unit: int = maps.stages.table[FIRST].start + 64 * word + lowest(difference)
             return unit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +10,10 @@ import numpy as np
 from conefold.arrays import Words
 from conefold.errors import ConefoldError, InputError
 from conefold.search import walk
+from conefold.search.bundles import Bundle
 from conefold.search.cells import KINDS, CellKind
 from conefold.search.chart import Chart
-from conefold.search.compilation import compiled
+from conefold.search.entries import machine_code
 from conefold.search.maps import make_maps
 from conefold.search.memory import (
     Capacity,
@@ -33,31 +33,33 @@ Task = tuple[int, ...]
 
 _STRETCH = 0.01  # seconds in the kernel between two returns to Python
 _SHORTAGES = {OutOfDepth: "depth", OutOfCells: "cells", OutOfRecords: "records"}
-_MACHINE_CODE: dict[CellKind, Callable[..., bool]] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs to know, besides its task."""
+    """All that a worker needs to know, besides its task.
+
+    With `guides` (n, words), one worker visits the regions of just those patterns, which is
+    quickest if they are in search order.
+    """
 
     chart: Chart
     layout: Layout
     kind: CellKind
     request: Request
+    guides: Words | None = None
 
 
 class Walker:
     """Works through one task at a time, in short stretches."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._steps = job, 16
+        self._job, self.done = job, True
+        self._guides = integers(0, 0) if job.guides is None else np.array(job.guides, order="C")
         self._state = buffer(1, dtype=walk.TRAIL)[0]
-        self._state.last_cutting = job.layout.last_cutting
-        self._guides = integers(0, 0)
+        self._state.last_cutting, self._state.steps = job.layout.last_cutting, 16
         self._allocate(Capacity())
-        if job.kind not in _MACHINE_CODE:
-            _MACHINE_CODE[job.kind] = compiled(walk.advance, *self._arguments())
-        self.done = True
+        self._walk = machine_code(walk.advance, *self._bundles)
 
     def start(self, task: Task) -> None:
         """Take up the search of a task's cell."""
@@ -66,17 +68,11 @@ class Walker:
         self._repeat(task)
         self._state.n_fixed, self.done = len(task), False
 
-    def follow(self, patterns: Words) -> None:
-        """Take up visiting the regions with these patterns, which is quickest in search order."""
-        self._guides, self._state.guide = np.array(patterns, order="C"), 0
-        self.start(())
-        self.done = not len(patterns)
-
     def advance(self) -> tuple[int, Batch]:
         """Walk one stretch: the number of regions that it finished, and their records."""
         started = time.perf_counter()
         try:
-            self.done = _MACHINE_CODE[self._job.kind](*self._arguments())
+            self.done = self._walk(*(bundle.address for bundle in self._bundles))
         except (OutOfDepth, OutOfCells, OutOfRecords) as shortage:
             return self._grow(_SHORTAGES[type(shortage)])
         except TooThin:
@@ -92,7 +88,7 @@ class Walker:
         found = drain(self._records)
         if not self.done:
             ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
-            self._steps = int(np.clip(self._steps * min(ratio, 16), 1, 1 << 18))
+            self._state.steps = int(np.clip(self._state.steps * min(ratio, 16), 1, 1 << 18))
         return found
 
     def nothing(self) -> Batch:
@@ -110,7 +106,9 @@ class Walker:
     def share_left(self) -> float:
         """The share of the search tree that the walker has before it, if all splits were even."""
         path = self._path()
-        return 0.0 if self.done else sum(0.5 ** (n + 1) for n in [len(path) - 1, *self._forks(path)])
+        return (
+            0.0 if self.done else sum(0.5 ** (n + 1) for n in [len(path) - 1, *self._forks(path)])
+        )
 
     def stop(self) -> None:
         """Make a long stretch end early, from another thread. The walker is then of no more use."""
@@ -138,10 +136,10 @@ class Walker:
         first_word, stop_word = layout.pattern_words
         last = layout.stages.table[-1]
         self._capacity, self._maps = capacity, make_maps(chart, layout, capacity)
-        self._cell = KINDS[self._job.kind].make_cell(chart, int(last.stop_word), capacity)
-        self._records = make_records(self._job.request, chart.dimension, stop_word - first_word, capacity)
+        cell = KINDS[self._job.kind].make_cell(chart, int(last.stop_word), capacity)
+        self._records = make_records(
+            self._job.request, chart.dimension, stop_word - first_word, capacity
+        )
         choices, contenders = integers(2, capacity.depth), integers(last.stop - last.start)
         self._trail = walk.Trail(self._state, choices[0], choices[1], contenders, self._guides)
-
-    def _arguments(self) -> tuple[object, ...]:
-        return self._cell, self._maps, self._trail._replace(guides=self._guides), self._records, self._steps
+        self._bundles = [*map(Bundle, (cell, self._maps, self._trail, self._records))]

@@ -10,9 +10,9 @@ from conefold.arrays import Floats, Integers
 from conefold.errors import InputError
 from conefold.sets.box import Box
 from conefold.sets.polyhedron import Polyhedron
-from conefold.sets.programs import SOLVER_PRECISION, deepest_point
+from conefold.sets.programs import SOLVER_PRECISION, deepest_point, maximise
 from conefold.sets.scales import complete_scales, natural_scales, power_of_two
-from conefold.tolerance import INDEPENDENCE, NOISE
+from conefold.tolerance import INDEPENDENCE, MEMBERSHIP, NOISE
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,19 @@ class Flat:
         bulk = np.zeros_like(matrix)
         matrix[self.tied], bulk[self.tied] = self.ties, self.tie_bulk
         return matrix, bulk
+
+    def exceeds(self, gain: Floats, limit: float) -> bool:
+        """Whether gain·v rises above `limit` anywhere in the set, by more than rounding."""
+        furthest = np.where(gain == 0, 0.0, np.where(gain > 0, self.upper, self.lower))
+        if len(self.walls) and gain @ furthest > limit:  # the walls may stop it before the bounds
+            lengths = np.linalg.norm(self.walls[:, :-1], axis=1)
+            A, b = -self.walls[:, :-1] / lengths[:, None], self.walls[:, -1] / lengths
+            optimum = maximise(gain, A, b, self.lower, self.upper)
+            if optimum is None:
+                return True
+            furthest = optimum.point
+        excess = gain @ furthest - limit
+        return bool(excess == np.inf or excess > MEMBERSHIP * (np.abs(gain) @ np.abs(furthest)))
 
     def equations(self) -> Polyhedron:
         """The affine hull, as two opposite inequalities for each tied coordinate."""

@@ -32,7 +32,9 @@ def maximise(gain: Floats, A: Floats, b: Floats, lower: Floats, upper: Floats) -
     solver.changeColsCost(len(gain), np.arange(len(gain)), -gain)
     rows, columns = np.nonzero(A)
     starts = np.searchsorted(rows, np.arange(len(b)))
-    solver.addRows(len(b), np.full(len(b), -np.inf), b, len(rows), starts, columns, A[rows, columns])
+    solver.addRows(
+        len(b), np.full(len(b), -np.inf), b, len(rows), starts, columns, A[rows, columns]
+    )
     solver.run()
     status = solver.getModelStatus()
     if status == highspy.HighsModelStatus.kUnbounded:
@@ -60,10 +62,12 @@ def deepest_point(A: Floats, b: Floats) -> Optimum:
     for _ in range(4):
         limits = np.full(size, reach)
         slack = (b - A @ centre) / unit
-        optimum = maximise(gain, with_depth, slack, -np.append(limits, np.inf), np.append(limits, 1))
+        optimum = maximise(
+            gain, with_depth, slack, -np.append(limits, np.inf), np.append(limits, 1)
+        )
         assert optimum is not None  # the depth has an upper bound
-        centre = centre + unit * optimum.point[:-1]
+        centre, prices = centre + unit * optimum.point[:-1], optimum.prices
         if abs(optimum.point[-1]) > _ZOOM:
             break
         unit, reach = unit * _ZOOM, 1 / _ZOOM
-    return Optimum(centre, optimum.prices)
+    return Optimum(centre, prices)

@@ -19,7 +19,7 @@ def natural_scales(normals: Floats, offsets: Floats) -> Floats:
     distances[~(distances > 0)] = np.inf
     distances.sort(axis=0)
     quartiles = np.isfinite(distances).sum(axis=0) // 4
-    return distances[quartiles, np.arange(normals.shape[1])]
+    return np.take_along_axis(distances, quartiles[None], axis=0).ravel()
 
 
 def complete_scales(scales: Floats, normals: Floats) -> Floats:

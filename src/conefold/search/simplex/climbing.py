@@ -3,7 +3,7 @@
 import math
 
 from conefold.search.bits import lowest
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import (
     exceeds,
     larger,
@@ -31,7 +31,7 @@ _RISE, _FALL, _SCORE = 1, 2, 3  # rows of `cell.work`
 def climb(cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float, land: bool) -> int:
     """The sign of the maximum over the cell of `sign` times the unit in row `depth`.
 
-    With `land`, that is known to be positive, and the point is moved until the unit is not negative.
+    With `land` that is known to be positive, and the point moves just until it is not negative.
     """
     size, frame, wear = maps.dimension, cell.frames[depth], cell.wear[level]
     patience, fresh = 20 * (size + depth), False
@@ -118,7 +118,9 @@ def _lowest_column(cell: SimplexCell, maps: Maps, level: int) -> int:
     """Of the columns that climb, the one with the lowest variable."""
     best, names = -1, cell.names
     for column in range(maps.dimension):
-        if cell.work[_SCORE, column] > 0 and (best < 0 or names[level, column] < names[level, best]):
+        if cell.work[_SCORE, column] > 0 and (
+            best < 0 or names[level, column] < names[level, best]
+        ):
             best = column
     return best
 

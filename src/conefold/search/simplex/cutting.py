@@ -3,7 +3,7 @@
 import math
 
 from conefold.search.bits import bit, lowest, without_lowest
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import exceeds, larger, load16, plus, smaller, times
 from conefold.search.maps import Maps
 from conefold.search.simplex.climbing import FAR, climb

@@ -4,7 +4,7 @@ import math
 
 from conefold.arrays import Integers
 from conefold.search.bits import bit
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.noise import noise_at, update_noise
 from conefold.search.records import Records
@@ -42,7 +42,10 @@ def list_facets(cell: SimplexCell, maps: Maps, depth: int, stage: int, found: In
             copy_level(cell, maps, level, depth)
             load_unit(cell, maps, level + 1, depth, stage, unit)
             cell.bounds[side, variable] = math.inf if side else -math.inf
-            if climb(cell, maps, level + 1, depth, 1.0 if side and not is_axis else -1.0, False) > 0:
+            if (
+                climb(cell, maps, level + 1, depth, 1.0 if side and not is_axis else -1.0, False)
+                > 0
+            ):
                 found[n_found] = unit
                 n_found += 1
             cell.bounds[side, variable] = bound
@@ -50,7 +53,9 @@ def list_facets(cell: SimplexCell, maps: Maps, depth: int, stage: int, found: In
 
 
 @kernel
-def vanishes_on(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int) -> bool:
+def vanishes_on(
+    cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int
+) -> bool:
     """It does if its plane is a multiple of the facet's, to within the noise of both."""
     update_noise(maps, stage)
     size, planes, steepest = maps.dimension, maps.planes, 0
@@ -60,7 +65,9 @@ def vanishes_on(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int
     distance = abs(planes[size, facet] / planes[steepest, facet])
     for row in range(size + 1):
         reach, weight = (distance, 1.0) if row == size else (1.0, 0.0)
-        noise = noise_at(maps, unit, reach, weight) + abs(ratio) * noise_at(maps, facet, reach, weight)
+        noise = noise_at(maps, unit, reach, weight) + abs(ratio) * noise_at(
+            maps, facet, reach, weight
+        )
         if abs(planes[row, unit] - ratio * planes[row, facet]) > 2 * noise:
             return False
     return True

@@ -4,7 +4,7 @@ Pivots leave errors behind. A rebuilt tableau has none but the planes' own, and 
 that noise of zero is made zero, so that it can then be compared exactly.
 """
 
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.memory import Stalled
 from conefold.search.noise import noise_at, update_noise

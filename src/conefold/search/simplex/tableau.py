@@ -15,8 +15,17 @@ import numpy as np
 
 from conefold.arrays import Floats, Integers, Words
 from conefold.search.chart import Chart
-from conefold.search.compilation import inline, kernel
-from conefold.search.lanes import larger, largest, load8, magnitude, multiply_add, store, times, zeros8
+from conefold.search.kernels import inline, kernel
+from conefold.search.lanes import (
+    larger,
+    largest,
+    load8,
+    magnitude,
+    multiply_add,
+    store,
+    times,
+    zeros8,
+)
 from conefold.search.maps import Maps
 from conefold.search.memory import Capacity, OutOfCells, buffer, fields, integers, round_up
 from conefold.tolerance import NEGLIGIBLE, WEAR
@@ -47,7 +56,11 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> SimplexCell:
     n_levels, n_columns = 4 * capacity.cells, round_up(max(chart.dimension, 1), 8)
     n_variables = n_columns + capacity.depth
     bounds = buffer(3, n_variables)
-    bounds[:, : chart.dimension] = chart.lower, chart.upper, np.clip(chart.start, chart.lower, chart.upper)
+    bounds[:, : chart.dimension] = (
+        chart.lower,
+        chart.upper,
+        np.clip(chart.start, chart.lower, chart.upper),
+    )
     return SimplexCell(
         buffer(capacity.depth + 1, dtype=_FRAME),
         buffer(n_levels, dtype=_WEAR),
@@ -130,7 +143,9 @@ def exchange(
     """Move along the column until the row's variable is at `target`, then swap their roles."""
     size, table = maps.dimension, cell.table
     leaving, inverse = cell.names[level, size + row], 1 / table[level, row, column]
-    fastest = move(cell, maps, level, depth, column, (target - cell.values[level, leaving]) * inverse)
+    fastest = move(
+        cell, maps, level, depth, column, (target - cell.values[level, leaving]) * inverse
+    )
     cell.values[level, leaving] = target
     cell.names[level, size + row], cell.names[level, column] = cell.names[level, column], leaving
 
@@ -144,7 +159,10 @@ def exchange(
         if other != row:
             share = table[level, other, column]
             for block in range(0, size, 8):
-                before, solved = load8(table, (level, other, block)), load8(table, (level, row, block))
+                before, solved = (
+                    load8(table, (level, other, block)),
+                    load8(table, (level, row, block)),
+                )
                 store(table, (level, other, block), multiply_add(share, solved, before))
             table[level, other, column] = share * inverse
     cell.wear[level].error += WEAR * fastest * largest(peak)

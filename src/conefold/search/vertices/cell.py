@@ -1,7 +1,7 @@
 """The storage of the cells between the domain and the current cell.
 
-A vertex is homogeneous, (u, weight), scaled so that its largest entry is near 1. Weight 0 makes it a
-ray, and a line is two opposite rays. Vertices never change, so a cell shares them with its children
+A vertex is homogeneous, (u, weight), scaled so that its largest entry is near 1. Weight 0 makes it
+a ray, and a line is two opposite rays. Vertices never move, so a cell shares them with its children
 and is only a list of their numbers. Both the vertices and the lists are stacks.
 """
 
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from conefold.arrays import Floats, Integers, Words
 from conefold.search.bits import bit, count
 from conefold.search.chart import Chart
-from conefold.search.compilation import inline
+from conefold.search.kernels import inline
 from conefold.search.maps import Maps
 from conefold.search.memory import Capacity, buffer, fields, integers
 
 # The cell at one depth is members[start:stop], whose first `n_lines` pairs are lines. It and its
 # ancestors use `n_vertices` vertices and `top` members. Once it is split, its on child is
-# members[top:middle] and its off child members[middle:end], with `child_lines` and `child_vertices`.
+# members[top:middle] and its off child members[middle:end]; the `child_` fields are theirs.
 _FRAME = fields("start stop top n_lines n_vertices middle end child_lines child_vertices")
 _LINK = fields("n_vertices next_facet", "measure")
 

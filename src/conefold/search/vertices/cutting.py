@@ -5,7 +5,7 @@ cut a cell are a union and an intersection away, and a new vertex inherits most 
 """
 
 from conefold.search.bits import bit, lowest, without_lowest
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import exceeds, load32, multiply_add, zeros32
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfCells
@@ -119,7 +119,11 @@ def enter_child(cell: VertexCell, maps: Maps, depth: int, on: int, keep: bool) -
     parent, child = cell.frames[depth], cell.frames[depth + 1]
     child.start = parent.top if on else parent.middle
     child.stop = parent.middle if on else parent.end
-    child.top, child.n_lines, child.n_vertices = parent.end, parent.child_lines, parent.child_vertices
+    child.top, child.n_lines, child.n_vertices = (
+        parent.end,
+        parent.child_lines,
+        parent.child_vertices,
+    )
 
 
 @kernel
@@ -216,7 +220,9 @@ def _add_between(
 
 
 @kernel
-def _rescale(cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, reach: float) -> None:
+def _rescale(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, reach: float
+) -> None:
     """Bring a vertex whose ends pointed opposite ways back to size 1."""
     if reach < CANCELLATION:
         polish(cell, maps, depth, stage, vertex)

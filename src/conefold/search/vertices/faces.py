@@ -4,7 +4,7 @@ import math
 
 from conefold.arrays import Floats, Integers
 from conefold.search.bits import count
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfRecords
 from conefold.search.records import WHOLE, Records
@@ -45,7 +45,9 @@ def list_facets(cell: VertexCell, maps: Maps, depth: int, stage: int, found: Int
 
 
 @kernel
-def vanishes_on(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int) -> bool:
+def vanishes_on(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int
+) -> bool:
     for index in range(_list_face(cell, maps, depth, facet)):
         vertex = cell.lists[0, index]
         if has(cell.above, vertex, unit) or has(cell.below, vertex, unit):

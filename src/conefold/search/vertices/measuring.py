@@ -7,13 +7,15 @@ simplex, and the simplices tile the face.
 
 import math
 
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.vertices.cell import VertexCell, dot, has
 
 
 @kernel
-def measure_face(cell: VertexCell, maps: Maps, depth: int, n_vertices: int, dimension: int) -> float:
+def measure_face(
+    cell: VertexCell, maps: Maps, depth: int, n_vertices: int, dimension: int
+) -> float:
     """The `dimension`-volume of the face whose vertices are in lists[0]."""
     cuts, n_cuts = maps.dimension + 1, 0  # the row of `lists` with the cuts that touch the face
     for cut in range(1, depth):

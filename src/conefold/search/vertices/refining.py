@@ -6,7 +6,7 @@ little off. The first error can be measured and removed. The second is the toler
 
 import math
 
-from conefold.search.compilation import inline, kernel
+from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.noise import noise_at, update_noise
 from conefold.search.vertices.cell import VertexCell, dot, has, value_at
@@ -15,13 +15,17 @@ _DEPENDENT = 16.0  # a facet adds a direction only if that much of it is left, i
 
 
 @kernel
-def careful_sign(cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, unit: int) -> int:
+def careful_sign(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, unit: int
+) -> int:
     """1, -1 or 0 for the unit at the point where the vertex's facets, among `depth` cuts, meet."""
     value = value_at(cell, maps, vertex, unit)
     if value == 0:
         return 0
     update_noise(maps, stage)
-    tolerance = noise_at(maps, unit, reach_of(cell, maps, vertex), cell.points[vertex, maps.dimension])
+    tolerance = noise_at(
+        maps, unit, reach_of(cell, maps, vertex), cell.points[vertex, maps.dimension]
+    )
     if abs(value) <= tolerance:
         return 0
     for facet in range(_orthogonalise_facets(cell, maps, depth, vertex)):
@@ -44,7 +48,9 @@ def polish(cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int) ->
         before = reach_of(cell, maps, vertex)
         for facet in range(_orthogonalise_facets(cell, maps, depth, vertex)):
             for axis in range(maps.dimension):
-                cell.points[vertex, axis] -= cell.rows[facet, maps.dimension] * cell.rows[facet, axis]
+                cell.points[vertex, axis] -= (
+                    cell.rows[facet, maps.dimension] * cell.rows[facet, axis]
+                )
 
 
 @inline

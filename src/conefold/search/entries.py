@@ -1,8 +1,4 @@
-"""How kernels are compiled, and how their machine code is kept on disk.
-
-Kernels allocate nothing: Python hands them every array. So numba's reference counting is off,
-which would otherwise cost an atomic operation for each array at each call.
-"""
+"""Kernels that Python calls, and how their machine code is kept on disk."""
 
 import contextlib
 import functools
@@ -11,52 +7,35 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.types import unliteral
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from conefold.search.bundles import Bundle
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-INLINE = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-
-
-def _inner(function: Function, options: dict[str, Any]) -> Function:
-    dispatcher = numba.njit(**options)(function)
-    # numba would compile a copy for each constant that a caller passes, which only costs time.
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: template([*map(unliteral, kinds)], named)
-    return cast(Function, dispatcher)
+_MACHINE_CODE: dict[tuple[Any, ...], Callable[..., Any]] = {}
+_LOCK = threading.Lock()
 
 
-def inline(function: Function) -> Function:
-    """A kernel in the hot loop. It is copied into its callers, and Python cannot call it."""
-    return _inner(function, INLINE)
+def machine_code(function: Callable[..., Any], *bundles: Bundle) -> Callable[..., Any]:
+    """Compile a function of bundles like these, or read it from the cache.
 
-
-def kernel(function: Function) -> Function:
-    """A kernel that is large or seldom run, and so stays a call. Python cannot call it."""
-    return _inner(function, _OPTIONS | {"no_cpython_wrapper": True})
-
-
-def entry(function: Function) -> Function:
-    """A kernel that Python calls. It releases the GIL, and is cached where there is room."""
-    dispatcher = numba.njit(**_OPTIONS, nogil=True)(function)
-    with contextlib.suppress(RuntimeError):  # numba found no folder that it may write to
-        dispatcher._cache = _KernelCache(function)
-    return cast(Function, dispatcher)
-
-
-def compiled(dispatcher: Any, *arguments: Any) -> Callable[..., Any]:
-    """The machine code of an `entry` for arguments like these, without numba's dispatch."""
-    signature = tuple(map(numba.typeof, arguments))
-    if signature not in dispatcher.overloads:
-        with event.install_listener("numba:compile", _Announcer(dispatcher)):
-            _in_thread(lambda: dispatcher.compile(signature))
-    return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
+    The result takes the bundles' addresses, and releases the GIL while it runs.
+    """
+    key = (function, *(type(bundle.contents) for bundle in bundles))
+    with _LOCK:
+        if key not in _MACHINE_CODE:
+            options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+            dispatcher = numba.njit(nogil=True, **options)(function)
+            with contextlib.suppress(RuntimeError):  # numba found no folder that it may write to
+                dispatcher._cache = _KernelCache(function)
+            signature = tuple(bundle.type for bundle in bundles)
+            with event.install_listener("numba:compile", _Announcer(dispatcher)):
+                _in_thread(lambda: dispatcher.compile(signature))
+            _MACHINE_CODE[key] = dispatcher.overloads[signature].entry_point
+    return _MACHINE_CODE[key]
 
 
 def _in_thread(job: Callable[[], object]) -> None:
@@ -87,7 +66,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         if started.data["dispatcher"] is self._dispatcher:
             kept = isinstance(self._dispatcher._cache, _KernelCache)
             later = "later runs reuse it" if kept else "set NUMBA_CACHE_DIR to a folder to keep it"
-            print(f"conefold: compiling the search, in under half a minute; {later}", file=sys.stderr)
+            print(
+                f"conefold: compiling the search, in under half a minute; {later}", file=sys.stderr
+            )
 
     def on_end(self, ended: Any) -> None:
         """There is nothing to add."""

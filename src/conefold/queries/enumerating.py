@@ -1,0 +1,142 @@
+"""The questions about linear regions."""
+
+from collections.abc import Iterator
+
+from numpy.typing import ArrayLike
+
+from conefold.arrays import as_points
+from conefold.errors import InputError
+from conefold.queries.partitions import Regions
+from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.region import Region
+from conefold.queries.running import CellChoice, Options, Run, check_count
+from conefold.queries.stepping import patterns_around
+from conefold.search.records import Batch, Goal
+from conefold.sets import Domain
+
+
+def count_regions(
+    net: Source,
+    domain: Domain | None = None,
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> int:
+    """The number of linear regions, found in constant memory. The arguments are as in `regions`.
+
+    >>> from conefold import Layer, Network
+    >>> three_lines = Network([Layer([[1, 0], [0, 1], [1, 1]], [0, 0, -1])])
+    >>> count_regions(three_lines)
+    7
+    """
+    options = Options(workers, timeout, progress, cell)
+    run = Run(pose(as_network(net), domain), Goal.COUNT, options)
+    for _ in run:
+        pass
+    run.require_complete(run.n_regions)
+    return run.n_regions
+
+
+def regions(
+    net: Source,
+    domain: Domain | None = None,
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> Regions:
+    """All linear regions of a network on a domain.
+
+    Args:
+        net: a `Network`, or whatever `cf.load` takes.
+        domain: a `Box`, `Polyhedron` or `Slice`; by default the network's own, else all of space.
+        workers: the number of threads; by default one a core. The result does not depend on it.
+        timeout: seconds, after which `cf.Incomplete` is raised with what was found in `.partial`.
+        progress: whether to draw a bar on standard error; by default only on a terminal.
+        cell: how the search holds a cell, as "vertices" or as a "simplex" tableau.
+
+    >>> from conefold import Box, Network
+    >>> hinge = Network.from_arrays([[[1.0, 0.0]], [[2.0]]], [[-0.5], [0.0]])
+    >>> regions(hinge, Box([0, 0], [2, 1])).volumes().tolist()
+    [0.5, 1.5]
+    """
+    options = Options(workers, timeout, progress, cell)
+    problem = pose(as_network(net), domain)
+    run = Run(problem, Goal.REGIONS, options)
+    found = _as_regions(problem, run, Batch.join(list(run)), run.complete)
+    run.require_complete(found)
+    return found
+
+
+def iter_regions(
+    net: Source,
+    domain: Domain | None = None,
+    *,
+    batch_size: int = 10_000,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> Iterator[Regions]:
+    """The regions of `regions`, in the same order, `batch_size` at a time and in bounded memory.
+
+    The search runs a little ahead of the loop and stops when the loop is left. A `timeout` counts
+    from this call, and `Incomplete.partial` then holds the regions that no batch has given.
+    """
+    options = Options(workers, timeout, progress, cell)
+    check_count("batch_size", batch_size, 10**9)
+    problem = pose(as_network(net), domain)
+    return _in_batches(problem, Run(problem, Goal.REGIONS, options, window=50_000), batch_size)
+
+
+def _in_batches(problem: Problem, run: Run, batch_size: int) -> Iterator[Regions]:
+    waiting: list[Batch] = []
+    n_waiting = 0
+    for batch in run:
+        waiting.append(batch)
+        n_waiting += len(batch.table)
+        if n_waiting >= batch_size and run.complete:
+            *full, rest = Batch.join(waiting).split(batch_size)
+            waiting, n_waiting = [rest], len(rest.table)
+            yield from (_as_regions(problem, run, part, False) for part in full)
+    last = _as_regions(problem, run, Batch.join(waiting), False)
+    run.require_complete(last)
+    if len(last):
+        yield last
+
+
+def region_at(
+    net: Source,
+    x: ArrayLike,
+    domain: Domain | None = None,
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+) -> Region:
+    """The region around the point `x`, which is in the domain's coordinates.
+
+    It takes a forward pass and no search, so `workers`, `timeout` and `progress` have nothing to
+    act on. A point on a fold gets one of the regions that meet there.
+
+    >>> from conefold import Network
+    >>> hinge = Network.from_arrays([[[1.0, 0.0]], [[2.0]]], [[-0.5], [0.0]])
+    >>> region = region_at(hinge, [3.0, 1.0])
+    >>> region.weight.tolist(), region.bias.tolist()
+    ([[2.0, 0.0]], [-1.0])
+    """
+    Options(workers, timeout, progress, "auto")
+    problem = pose(as_network(net), domain)
+    points, _ = as_points(x, problem.point_shape)
+    if len(points) != 1:
+        raise InputError(f"region_at takes one point, not {len(points)}; call it for each")
+    if not problem.domain.contains(points)[0]:
+        raise InputError(f"the point is outside the domain, {problem.domain}; widen the domain")
+    return Region(problem, patterns_around(problem, points)[0])
+
+
+def _as_regions(problem: Problem, run: Run, batch: Batch, complete: bool) -> Regions:
+    return Regions(problem, batch.patterns, complete, batch if run.has_vertices else None)

@@ -1,0 +1,186 @@
+"""Many linear regions, held as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Booleans, Floats, Integers, Words, as_index, as_points, read_only
+from conefold.network import Network
+from conefold.queries import geometry, stepping
+from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.problem import Problem
+from conefold.queries.region import Region
+from conefold.search.probes import plain_patterns
+from conefold.search.records import Batch, starts_of
+from conefold.sets import Domain
+
+_NUDGES = (0.0, 2.0**-40, 2.0**-30)  # for a point in a sliver that the search did not resolve
+
+
+class Regions:
+    """The linear regions of a network on a domain, as `cf.regions` gives them.
+
+    They are in the order of their patterns, read as words in which off comes before on. An integer
+    index gives a `Region`; a slice, a mask or an array of indices gives `Regions`.
+    """
+
+    def __init__(
+        self, problem: Problem, words: Words, complete: bool, with_vertices: Batch | None = None
+    ) -> None:
+        self._problem, self._words, self._complete = problem, words, complete
+        self._with_vertices = with_vertices
+
+    @property
+    def network(self) -> Network:
+        return self._problem.network
+
+    @property
+    def domain(self) -> Domain:
+        return self._problem.domain
+
+    @property
+    def complete(self) -> bool:
+        """False for a batch, a selection, or what was found before time ran out."""
+        return self._complete
+
+    @cached_property
+    def patterns(self) -> Booleans:
+        """(regions, units that can cut): which units are on, in layer order."""
+        return read_only(self._problem.layout.unpack(self._words))
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Region: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | Integers | Booleans) -> Regions: ...
+    def __getitem__(self, index: object) -> Region | Regions:
+        kept = self._with_vertices
+        if isinstance(index, int | np.integer):
+            row = range(len(self))[index]
+            points = kept and kept.points[self._starts[row] : self._starts[row + 1]]
+            return Region(self._problem, self._problem.layout.unpack(self._words[[row]])[0], points)
+        rows = np.arange(len(self))[index].ravel()  # type: ignore[call-overload]
+        return Regions(self._problem, self._words[rows], False, kept and kept.take(rows))
+
+    def __iter__(self) -> Iterator[Region]:
+        return (self[row] for row in range(len(self)))
+
+    def volumes(self) -> Floats:
+        """(regions,): volumes in the domain's own dimension; infinite for an unbounded region."""
+        return self._volumes.copy()
+
+    def vertices(self) -> list[Floats]:
+        """For each region, what its `vertices` would be: (vertices, coordinates)."""
+        kept = self._with_vertices or geometry.visit(self._problem, geometry.VERTICES, self._words)
+        placed = geometry.place_vertices(self._problem, kept.points)
+        ends = starts_of(kept.points[:, -1] > 0)[starts_of(kept.table["n_points"])].tolist()
+        return [placed[start:stop] for start, stop in pairwise(ends)]
+
+    def affine_maps(self) -> tuple[Floats, Floats]:
+        """The weights (regions, outputs, coordinates) and the biases (regions, outputs)."""
+        problem = self._problem
+        parts = stepping.chunks(problem, len(self), self.network.n_outputs)
+        maps = np.concatenate(
+            [
+                geometry.output_maps(problem, problem.layout.unpack(self._words[rows]))
+                for rows in parts
+            ]
+        )
+        return maps[:, :, :-1], maps[:, :, -1]
+
+    def locate(self, X: ArrayLike) -> Integers:
+        """(n,): the index of the region that holds each point, or -1 if none of these does.
+
+        `X` is (n, coordinates), in the domain's coordinates. A point on a fold gets one of the
+        regions that meet there.
+        """
+        points, single = as_points(X, self._problem.point_shape)
+        parts = stepping.chunks(self._problem, len(points))
+        found: Integers = np.concatenate([self._locate(points[rows]) for rows in parts])
+        return found[0] if single else found
+
+    def neighbours(self, index: int | None = None) -> Integers:
+        """(pairs, 2): the indices i < j of each two regions that share a facet, sorted.
+
+        With an `index`, the sorted indices of that region's neighbours instead.
+        """
+        if index is not None:
+            row = as_index(index, len(self), "the region")
+            return np.unique(self._adjacent(np.array([row]))[:, 1])
+        parts = np.array_split(np.arange(len(self)), len(self) // 50_000 + 1)
+        pairs = np.sort(np.concatenate([self._adjacent(rows) for rows in parts]), axis=1)
+        return np.column_stack(np.divmod(np.unique(pairs @ [len(self), 1]), max(len(self), 1)))
+
+    def after_layer(self, index: int) -> Regions:
+        """The coarser partition that the layers up to `network.layers[index]` make.
+
+        Its `network` ends with that layer, so its affine maps give that layer's outputs.
+        """
+        stop = as_index(index, len(self.network.layers), "the layer") + 1
+        network = self.network
+        if stop < len(network.layers):
+            network = replace(network, layers=network.layers[:stop], head=None, class_names=None)
+        problem = replace(self._problem, network=network)
+        mask = problem.layout.pack(np.ones((1, network.n_units), bool))
+        words = self._words[:, : mask.shape[1]] & mask if network.n_units else mask
+        return Regions(problem, words[first_occurrences(words)], self._complete)
+
+    def __repr__(self) -> str:
+        part = "" if self._complete else ", not the whole partition"
+        return f"Regions({len(self):,} in {self._problem.flat.dimension} dimensions{part})"
+
+    @cached_property
+    def _starts(self) -> Integers:
+        assert self._with_vertices is not None
+        return starts_of(self._with_vertices.table["n_points"])
+
+    @cached_property
+    def _volumes(self) -> Floats:
+        return geometry.volumes(self._problem, self._words)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self._words)
+
+    def _find(self, patterns: Booleans) -> Integers:
+        return self._lookup.find(self._problem.layout.pack(patterns))
+
+    def _locate(self, points: Floats) -> Integers:
+        problem, inside = self._problem, self.domain.contains(points)
+        found = self._find(plain_patterns(self.network.layers, problem.inputs(points)))
+        found[~inside] = -1
+        for nudge in _NUDGES:
+            lost = np.flatnonzero(inside & (found < 0))
+            if len(lost):
+                nudged = points[lost] + nudge * stepping.inward(problem, points[lost])
+                found[lost] = self._find(stepping.patterns_around(problem, nudged))
+        return found
+
+    def _adjacent(self, rows: Integers) -> Integers:
+        """(pairs, 2): each of these regions, with the region across each of its facets."""
+        layout = self._problem.layout
+        batch = geometry.visit(self._problem, geometry.FACETS, self._words[rows])
+        inner = layout.columns[batch.facets] >= 0
+        near, units = np.repeat(rows, batch.table["n_facets"])[inner], batch.facets[inner]
+        # Mostly the facet's own unit is all that changes. If that pattern exists, it is the one.
+        flipped = self._words[near]
+        flipped[np.arange(len(near)), units // 64 - layout.pattern_words[0]] ^= 1 << (units % 64)
+        far = self._lookup.find(flipped)
+        lost = np.flatnonzero(far < 0)
+        crossing = (
+            self._words[near[lost]],
+            np.zeros_like(lost),
+            units[lost],
+            batch.planes[inner][lost],
+        )
+        far[lost] = self._find(stepping.cross(self._problem, *crossing).patterns)
+        return np.column_stack([near, far]).compress((far >= 0) & (far != near), axis=0)

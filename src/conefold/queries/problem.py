@@ -1,0 +1,140 @@
+"""A network and a domain, checked against each other and made ready for the search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.errors import InputError
+from conefold.network import Layer, Network
+from conefold.search.cells import CellKind
+from conefold.search.chart import Chart, make_chart
+from conefold.search.records import Request
+from conefold.search.stages import Layout, make_layout
+from conefold.search.walker import Job
+from conefold.sets import Box, Domain, Slice
+from conefold.sets.flat import Flat, flatten
+from conefold.sets.slice import as_set
+
+Source: TypeAlias = Network | str | Path
+
+VERTICES_ARE_FASTER = 5  # up to this many dimensions
+VERTEX_LIMIT = 10  # a cell's vertices multiply with each dimension
+VOLUME_LIMIT = 8  # and its simplices grow as the factorial
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`scores`, in a question about classes, is a further layer whose largest output wins."""
+
+    network: Network
+    domain: Domain
+    flat: Flat
+    scores: Layer | None = None
+
+    @property
+    def slice(self) -> Slice | None:
+        return self.domain if isinstance(self.domain, Slice) else None
+
+    @property
+    def point_shape(self) -> tuple[int, ...]:
+        """The shape of one point in the domain's coordinates."""
+        return (self.slice.n_coordinates,) if self.slice else self.network.input_shape
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [*self.network.layers, *([self.scores] if self.scores else [])]
+
+    @cached_property
+    def chart(self) -> Chart:
+        layers, first = self.network.layers, self._first_bend
+        with _within_range():
+            return make_chart(self.flat, self.slice, layers[: first + 1], layers[first + 1 :])
+
+    @cached_property
+    def layout(self) -> Layout:
+        with _within_range():
+            return make_layout(self.chart, self.network.layers[self._first_bend :], self.scores)
+
+    @property
+    def _first_bend(self) -> int:
+        layers = self.network.layers
+        return next((i for i, layer in enumerate(layers) if layer.can_cut.any()), len(layers) - 1)
+
+    def job(self, request: Request, cell: CellKind | None = None) -> Job:
+        """The search for `request`, with the kind of cell that suits it unless one is named."""
+        dimension = self.chart.dimension
+        if request.vertices or request.measure:
+            cell = "vertices"
+        cell = cell or ("vertices" if dimension <= VERTICES_ARE_FASTER else "simplex")
+        limit, what = (VOLUME_LIMIT, "volumes") if request.measure else (VERTEX_LIMIT, "vertices")
+        if cell == "vertices" and dimension > limit:
+            raise InputError(
+                f"{what} are computed in up to {limit} dimensions, and this domain has "
+                f"{dimension}; use a Slice, fix some inputs, or work with the polyhedra"
+            )
+        return Job(self.chart, self.layout, cell, request)
+
+    def inputs(self, points: Floats, weight: float = 1.0) -> Floats:
+        """The network's inputs at points in the domain's coordinates, or directions: weight 0."""
+        if self.slice is None:
+            return points
+        return weight * self.slice.origin + points @ self.slice.directions
+
+
+def as_network(source: Source) -> Network:
+    from conefold.formats import load
+
+    return load(source)
+
+
+def pose(network: Network, domain: Domain | None, scores: Layer | None = None) -> Problem:
+    """Check the domain, which defaults to the network's own and else to all of space."""
+    if isinstance(domain, Slice):
+        if len(domain.origin) != network.n_inputs:
+            raise InputError(
+                f"the slice lies in {len(domain.origin)} inputs, but the network has "
+                f"{network.n_inputs}; give its origin and directions one entry for each input"
+            )
+        own = domain.within
+    else:
+        given = (network.domain or network.clip) if domain is None else domain
+        domain = own = as_set(given, network.n_inputs, "the domain", "input of the network")
+    problem = Problem(network, domain, flatten(own), scores)
+    if network.clip is not None:
+        _check_unclipped(problem, network.clip)
+    return problem
+
+
+def _check_unclipped(problem: Problem, clip: Box) -> None:
+    """Refuse a domain that reaches where the network clips its inputs."""
+    flat = problem.flat
+    gradients = problem.inputs(flat.embed(np.eye(flat.dimension), 0.0), 0.0).T
+    constants = problem.inputs(flat.embed(np.zeros((1, flat.dimension))))[0]
+    for sign, limits in ((1, clip.upper), (-1, clip.lower)):
+        for index in np.flatnonzero(np.isfinite(limits)):
+            if flat.exceeds(sign * gradients[index], sign * (limits[index] - constants[index])):
+                raise InputError(
+                    f"the domain takes input {index} outside the range {clip.lower[index]:.10g} "
+                    f"to {clip.upper[index]:.10g} that the network clips it to; narrow the "
+                    "domain to that range (in Python, domain & net.clip)"
+                )
+
+
+@contextmanager
+def _within_range() -> Iterator[None]:
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            yield
+    except FloatingPointError:
+        raise InputError(
+            "the network's values on this domain are too large for float64; rescale its weights, "
+            "or write an endless side of the domain as inf"
+        ) from None

@@ -1,0 +1,111 @@
+"""Named tuples of arrays, handed to kernels as one pointer.
+
+numba would pass every array of a tuple as seven or more arguments at each call, which makes calls
+slow and compiling slower. A kernel reads a bundle's fields by name, as it would the tuple's.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
+
+_INT64 = ir.IntType(64)
+
+
+class BundleType(types.Type):  # type: ignore[misc]
+    """`fields` gives each name's type, and where its description starts among the words."""
+
+    def __init__(self, name: str, fields: dict[str, tuple[Any, int]]) -> None:
+        self.fields = fields
+        super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        return self.name, tuple(self.fields.items())
+
+
+class Bundle:
+    """A named tuple of integers, records, contiguous arrays and such tuples, described in words."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents  # the words point into it
+        self._words = np.array(_describe(contents), np.int64)
+        self.address = self._words.__array_interface__["data"][0]
+
+    @property
+    def type(self) -> BundleType:
+        return _type_of(self.contents)
+
+
+def _describe(value: Any) -> list[int]:
+    if isinstance(value, tuple):
+        return [word for field in value for word in _describe(field)]
+    if isinstance(value, np.ndarray):
+        assert value.flags.c_contiguous
+        return [value.__array_interface__["data"][0], *value.shape]
+    if isinstance(value, np.record):  # a view of one element of an array
+        return [np.frombuffer(value, np.uint8).__array_interface__["data"][0]]
+    return [value]
+
+
+def _type_of(contents: Any) -> BundleType:
+    fields, offset = {}, 0
+    for name, value in contents._asdict().items():
+        fields[name] = _type_of(value) if isinstance(value, tuple) else numba.typeof(value), offset
+        offset += len(_describe(value))
+    return BundleType(type(contents).__name__, fields)
+
+
+@register_model(BundleType)
+class _BundleModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, bundle: BundleType) -> None:
+        super().__init__(manager, bundle, _INT64.as_pointer())
+
+
+@infer_getattr
+class _BundleFields(AttributeTemplate):  # type: ignore[misc]
+    key = BundleType
+
+    def generic_resolve(self, bundle: BundleType, name: str) -> Any:
+        return bundle.fields[name][0] if name in bundle.fields else None
+
+
+def _read_field(context: Any, builder: Any, bundle: BundleType, words: Any, name: str) -> Any:
+    kind, offset = bundle.fields[name]
+
+    def word(index: int) -> Any:
+        value = builder.load(builder.gep(words, [_INT64(offset + index)]))
+        value.set_metadata(
+            "invariant.load", builder.module.add_metadata([])
+        )  # so it may be hoisted
+        return value
+
+    if isinstance(kind, BundleType):
+        return builder.gep(words, [_INT64(offset)])
+    if isinstance(kind, types.Record):
+        return builder.inttoptr(word(0), context.get_value_type(kind))
+    if not isinstance(kind, types.Array):
+        return word(0)
+    array = context.make_array(kind)(context, builder)
+    shape = [word(1 + axis) for axis in range(kind.ndim)]
+    strides = [_INT64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    data = builder.inttoptr(word(0), array.data.type)
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+    )
+    return array._getvalue()
+
+
+def _unbox(bundle: BundleType, address: Any, unboxing: Any) -> Any:
+    pointer = unboxing.pyapi.long_as_voidptr(address)
+    return NativeValue(unboxing.builder.bitcast(pointer, _INT64.as_pointer()))
+
+
+lower_getattr_generic(BundleType)(_read_field)
+unbox(BundleType)(_unbox)
