@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/conefold demo
 
-test: .venv/.installed-test
+test: .venv/.installed-test .venv/.installed-torch
 	$(BIN)/python -m pytest
 
 lint: .venv/.installed-test
@@ -22,6 +22,10 @@ $(BIN)/pip:
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-torch: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet torch==2.13.0
 	touch $@
 
 .venv/.installed-%: pyproject.toml | $(BIN)/pip

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from conefold.errors import ConefoldError as ConefoldError
     from conefold.errors import Incomplete as Incomplete
     from conefold.errors import InputError as InputError
-    from conefold.errors import PrecisionWarning as PrecisionWarning
     from conefold.formats import load as load
     from conefold.network import Layer as Layer
     from conefold.network import Network as Network
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _PUBLIC = {
-    "errors": ["ConefoldError", "Incomplete", "InputError", "PrecisionWarning"],
+    "errors": ["ConefoldError", "Incomplete", "InputError"],
     "network": ["Layer", "Network"],
     "sets": ["Box", "Polyhedron", "Slice"],
     "formats": ["load"],
@@ -39,13 +38,18 @@ _PUBLIC = {
         *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
         *["Boundary", "Piece", "boundary"],
     ],
+    "cones": ["Cone", "ShallowBoundary", "canonical", "trace"],
+    "construct": ["ConeClassifier"],
     "views": ["plot"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
-__all__ = sorted(_HOME)
+_MODULES = ["cones", "construct"]
+__all__ = sorted([*_HOME, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"conefold.{name}")
     if name not in _HOME:
         raise AttributeError(f"module 'conefold' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"conefold.{_HOME[name]}"), name)

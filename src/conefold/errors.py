@@ -1,4 +1,4 @@
-"""Every error and warning that conefold raises on purpose."""
+"""Every error that conefold raises on purpose."""
 
 from typing import Any
 
@@ -17,7 +17,3 @@ class Incomplete(ConefoldError):
     def __init__(self, message: str, partial: Any = None) -> None:
         super().__init__(message)
         self.partial = partial
-
-
-class PrecisionWarning(UserWarning):
-    """Float64 cannot resolve all of the question, so the answer may lack small features."""

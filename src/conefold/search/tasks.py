@@ -55,7 +55,7 @@ class Search:
         try:
             for index in range(self._workers):
                 walker = None if index else first
-                threading.Thread(target=self._work, args=(walker,), daemon=True).start()
+                threading.Thread(None, self._work, "conefold-worker", [walker], daemon=True).start()
             while self._outputs:
                 with self._change:
                     self._change.wait_for(self._has_news, min(_POLL, deadline - time.monotonic()))

@@ -1,0 +1,85 @@
+"""Layers and networks as values."""
+
+import pickle
+from dataclasses import FrozenInstanceError, replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import conefold as cf
+
+WEIGHTS, BIASES = [[[1, -1], [2, 0], [0, 1]], [[1, 1, 1], [0, 2, -1]]], [[0, -1, 1], [0, 0.5]]
+NET = cf.Network.from_arrays(WEIGHTS, BIASES)
+
+
+def test_forward_pass():
+    assert NET([[2, 1], [-1, 0]]).tolist() == [[6, 4.5], [1, -0.5]]
+    assert NET([2, 1]).tolist() == [6, 4.5]
+    assert NET(np.zeros((0, 2))).shape == (0, 2)
+    assert (NET.n_inputs, NET.n_outputs, NET.n_units) == (2, 2, 3)
+
+
+def test_points_may_come_in_the_input_shape():
+    net = replace(NET, input_shape=(1, 2, 1))
+    assert net(np.array([2, 1]).reshape(1, 2, 1)).tolist() == [6, 4.5]
+    assert net(np.array([2, 1]).reshape(1, 1, 2, 1)).tolist() == [[6, 4.5]]
+
+
+@pytest.mark.parametrize("make", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_a_sparse_layer_stays_sparse_and_agrees(make):
+    layer = cf.Layer(make(np.array(WEIGHTS[0])), BIASES[0], slope=[0, 0.5, 1])
+    assert layer.is_sparse
+    assert layer([[-2, -3]]).tolist() == [[1, -2.5, -2]]
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ("softmax", np.exp([6, 4.5]) / np.exp([6, 4.5]).sum()),
+        ("log_softmax", np.array([6, 4.5]) - np.logaddexp(6, 4.5)),
+        ("sigmoid", 1 / (1 + np.exp([-6, -4.5]))),
+        ("tanh", np.tanh([6, 4.5])),
+    ],
+)
+def test_a_head_is_applied_to_outputs_but_not_to_logits(head, expected):
+    net = replace(NET, head=head)
+    assert net([2, 1]) == pytest.approx(expected, rel=1e-14)
+    assert net.logits([2, 1]).tolist() == [6, 4.5]
+
+
+def test_the_decision_rule():
+    assert NET.predict([[2, 1], [5, 0]]).tolist() == [0, 1]
+    assert replace(NET, decision="min").predict([[2, 1], [5, 0]]).tolist() == [1, 0]
+    line = cf.Network([cf.Layer([[1]], slope=1)])
+    assert line.predict([[-1], [0], [1]]).tolist() == [0, 0, 1]
+    assert replace(line, decision="min").predict([[-1], [0], [1]]).tolist() == [1, 0, 0]
+
+
+def test_inputs_are_clipped():
+    assert replace(NET, clip=cf.Box([0, 0], [2, 1]))([9, 9]).tolist() == [6, 4.5]
+
+
+def test_a_network_is_immutable_and_keeps_its_own_copy():
+    weight = np.eye(2)
+    net = cf.Network.from_arrays([weight], [[0, 0]])
+    weight[0, 0] = 7
+    assert net([1, 1]).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="read-only"):
+        net.layers[0].weight[0, 0] = 7
+    with pytest.raises(FrozenInstanceError):
+        net.decision = "min"
+
+
+def test_networks_and_results_can_be_sent_to_other_processes():
+    found = cf.regions(NET, cf.Box(-2, 2))
+    copy = pickle.loads(pickle.dumps(found))
+    assert np.array_equal(copy.patterns, found.patterns)
+    assert np.array_equal(copy.volumes(), found.volumes())
+    assert pickle.loads(pickle.dumps(cf.Incomplete("late", 5))).partial == 5
+
+
+def test_every_public_name_exists():
+    assert all(getattr(cf, name).__doc__ for name in cf.__all__)
+    with pytest.raises(AttributeError):
+        cf.region  # noqa: B018

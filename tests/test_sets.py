@@ -1,0 +1,57 @@
+"""Boxes, polyhedra and slices as values."""
+
+import numpy as np
+import pytest
+
+import conefold as cf
+
+SQUARE = cf.Box([0, 0], [2, 2])
+HALF = cf.Polyhedron([[1, 1]], [2])
+
+
+def test_a_box_may_be_flat_or_endless():
+    assert cf.Box([0, 1], [3, 1]).volume == 3
+    assert cf.Box([0, 0], np.inf).volume == np.inf
+    assert cf.Box([0, -np.inf], [1, 0]).contains([[1, -9], [1.001, 0]]).tolist() == [True, False]
+
+
+def test_a_box_as_a_polyhedron_has_a_row_for_each_finite_bound():
+    polyhedron = cf.Box([1, -np.inf], [2, 3]).as_polyhedron()
+    assert polyhedron.A.tolist() == [[-1, 0], [1, 0], [0, 1]]
+    assert polyhedron.b.tolist() == [-1, 2, 3]
+
+
+def test_membership_forgives_rounding_at_any_scale_and_nothing_more():
+    for scale in (1e-20, 1.0, 1e20):
+        polyhedron = cf.Polyhedron([[1, 1]], [0.3 * scale])
+        assert polyhedron.contains([0.1 * scale, 0.2 * scale])
+        assert not polyhedron.contains([0.1 * scale, 0.2000000001 * scale])
+
+
+def test_intersections():
+    both = SQUARE & cf.Box([1, -1], [3, 1])
+    assert (both.lower.tolist(), both.upper.tolist()) == ([1, 0], [2, 1])
+    points = [[0.5, 0.5], [1.5, 1.5], [-1, 0]]
+    for triangle in (SQUARE & HALF, HALF & SQUARE, HALF & SQUARE.as_polyhedron()):
+        assert triangle.contains(points).tolist() == [True, False, False]
+
+
+def test_a_slice_cut_by_a_set_of_inputs_keeps_its_coordinates():
+    diagonal = cf.Slice([0, 0], [[1, 1]], cf.Box(-5, 5))
+    for part in (diagonal & SQUARE & HALF, HALF & (SQUARE & diagonal)):
+        assert part.contains([[-0.1], [0], [1], [1.1]]).tolist() == [False, True, True, False]
+
+
+def test_a_slice_through_points_holds_them_at_their_true_distances():
+    points = np.random.default_rng(0).normal(size=(3, 4, 5))
+    plane = cf.Slice.through(*points)
+    corners = plane.coordinates(points.reshape(3, -1))
+    assert plane.embed(corners) == pytest.approx(points.reshape(3, -1), abs=1e-14)
+    assert plane.directions @ plane.directions.T == pytest.approx(np.eye(2), abs=1e-15)
+    assert corners[0].tolist() == [0, 0]
+    assert np.all((plane.within.lower < corners) & (corners < plane.within.upper))
+
+
+def test_coordinates_invert_embed_for_skew_directions():
+    plane = cf.Slice([1, 2, 3], [[1e-8, 1e-8, 0], [0, 5, 5]])
+    assert plane.coordinates(plane.embed([3e8, -2])) == pytest.approx([3e8, -2], rel=1e-12)
