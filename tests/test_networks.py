@@ -83,3 +83,68 @@ def test_every_public_name_exists():
     assert all(getattr(cf, name).__doc__ for name in cf.__all__)
     with pytest.raises(AttributeError):
         cf.region  # noqa: B018
+
+
+NAMED = replace(NET, feature_names=["colour=red", "colour=blue"])
+
+
+@pytest.mark.parametrize("ending", [".onnx", ".npz"])
+def test_categories_are_immutable_and_travel_with_the_network(ending, tmp_path):
+    net = replace(NAMED, categories={"colour": ["red", "blue"]})
+    with pytest.raises(TypeError):
+        net.categories["colour"] = ()
+    net.save(tmp_path / f"net{ending}")
+    for copy in (cf.load(tmp_path / f"net{ending}"), pickle.loads(pickle.dumps(net))):
+        assert copy.categories == {"colour": ("red", "blue")}
+    assert replace(net, categories={}).categories is None
+
+
+@pytest.mark.parametrize(
+    "categories",
+    [["red"], {"colour": "red"}, {"colour": []}, {"colour": ["red", "red"]}, {"size": ["red"]}],
+)
+def test_categories_must_be_among_the_inputs(categories):
+    with pytest.raises(cf.InputError, match="categories"):
+        replace(NAMED, categories=categories)
+
+
+POINTS = np.random.default_rng(0).normal(size=(50, 2)) * 3
+CLIPS = [None, cf.Box([-1, -np.inf], [2, 0.5]), cf.Box([-np.inf] * 2, np.inf), cf.Box([1, 0], 1)]
+
+
+@pytest.mark.parametrize("clip", CLIPS)
+def test_one_network_then_another(clip):
+    first = replace(NAMED, clip=clip, domain=cf.Box([1, 0], [1, 0.5]), class_names=["a", "b"])
+    second = replace(NET, clip=clip, head="softmax", decision="min", class_names=["c", "d"])
+    both = first.then(second)
+    np.testing.assert_allclose(both(POINTS), second(first(POINTS)), rtol=1e-12)
+    assert (both.feature_names, both.domain, both.clip) == (NAMED.feature_names, first.domain, clip)
+    assert (both.head, both.decision, both.class_names) == ("softmax", "min", ("c", "d"))
+
+
+@pytest.mark.parametrize("clip", CLIPS)
+def test_inputs_beside_outputs(clip):
+    net = replace(NET, clip=clip, class_names=["a", "b"])
+    expected = np.hstack([POINTS, net(POINTS)])
+    np.testing.assert_allclose(net.with_inputs()(POINTS), expected, atol=1e-13)
+
+
+def test_carried_inputs_add_no_regions_and_keep_layers_sparse():
+    box = cf.Box(-2, 2)
+    assert cf.count_regions(NET.with_inputs(), box) == cf.count_regions(NET, box)
+    wide = cf.Network([cf.Layer(sparse.eye_array(9000))] * 2).with_inputs()
+    assert [layer.weight.nnz for layer in wide.layers] == [18000, 18000]
+
+
+@pytest.mark.parametrize(
+    ("compose", "cause"),
+    [
+        (lambda: replace(NET, head="tanh").then(NET), "ends in a tanh.*head=None"),
+        (lambda: replace(NET, head="tanh").with_inputs(), "ends in a tanh.*head=None"),
+        (lambda: NET.with_inputs().then(NET), "gives 4 outputs.*takes 2 inputs"),
+        (lambda: NET.then("net.onnx"), "conefold.load"),
+    ],
+)
+def test_what_cannot_be_composed(compose, cause):
+    with pytest.raises(cf.InputError, match=cause):
+        compose()

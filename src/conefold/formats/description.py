@@ -26,6 +26,7 @@ def describe(net: Network) -> str:
         "version": VERSION,
         "sparse": [layer.is_sparse for layer in net.layers],
         **{name: getattr(net, name) for name in _PLAIN},
+        "categories": net.categories and dict(net.categories),
         **{name: _from_box(getattr(net, name)) for name in _BOXES},
     }
     return json.dumps(fields, allow_nan=False)
@@ -37,6 +38,7 @@ def read_description(text: str | bytes) -> Description:
         fields = json.loads(text)
         _check_version(fields["version"])
         options = {name: fields[name] for name in _PLAIN}
+        options["categories"] = fields.get("categories")
         options |= {name: _to_box(fields[name]) for name in _BOXES}
         return Description([bool(flag) for flag in fields["sparse"]], options)
     except InputError:

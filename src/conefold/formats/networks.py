@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,11 +16,14 @@ if TYPE_CHECKING:
 _ACCEPTED = "a Network, or the path of an .onnx, .nnet or .npz file, which may be gzipped (.gz)"
 
 
-def load(source: str | os.PathLike[str] | Network, *, decision: Decision | None = None) -> Network:
+def load(
+    source: object, *, decision: Decision | None = None, input_shape: Sequence[int] | None = None
+) -> Network:
     """The network in an `.onnx`, `.nnet` or `.npz` file, which may be gzipped.
 
     A `Network` is returned as it is. `decision` is "max" if the largest output wins and "min" for
     a network of costs. By default it is what conefold saved in the file, or else "max".
+    `input_shape` is the shape of one sample, without a batch axis.
 
     Whatever cannot be read faithfully raises `InputError`. No code from the file is ever run.
     """
@@ -36,8 +40,12 @@ def load(source: str | os.PathLike[str] | Network, *, decision: Decision | None 
         # A NaN or an overflow is refused where it would enter a layer, so a warning adds nothing.
         with concerning(f"cannot load {path}"), np.errstate(all="ignore"):
             net = _read(path)
+    elif isinstance(fitted := getattr(source, "network_", None), Network):
+        net = fitted
     else:
         raise InputError(f"cannot load a value of type {type(source).__name__}; give {_ACCEPTED}")
+    if input_shape is not None:
+        net = replace(net, input_shape=tuple(input_shape))
     return net if decision is None else replace(net, decision=decision)
 
 

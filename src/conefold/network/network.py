@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -15,8 +15,10 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, Integers, as_points
 from conefold.errors import InputError
+from conefold.network import composing
 from conefold.network.heads import Head, apply_head
 from conefold.network.layer import Layer, forward
+from conefold.network.names import as_categories, as_names
 from conefold.sets import Box
 
 Decision = Literal["max", "min"]
@@ -33,6 +35,8 @@ class Network:
             the classes are 0 and 1, as if the outputs were (0, logit).
         input_shape: the shape of one sample, which is flattened row-major.
         feature_names, class_names: one for each input and each class, or None.
+        categories: for each text column of the training table, its categories; or None. The
+            one-hot inputs are named "column=category" in `feature_names`.
         dtype: the precision of the model's source. conefold itself computes in float64.
         domain: the box that questions use when they are given none.
         clip: a box that inputs are clipped to before the first layer. Domains must lie within it.
@@ -51,6 +55,7 @@ class Network:
     input_shape: tuple[int, ...] = ()
     feature_names: Sequence[str] | None = None
     class_names: Sequence[str] | None = None
+    categories: Mapping[str, Sequence[str]] | None = None
     dtype: Precision = "float64"
     domain: Box | None = None
     clip: Box | None = None
@@ -62,11 +67,12 @@ class Network:
         _check_choice("dtype", self.dtype, get_args(Precision))
         settled = {
             "input_shape": _as_shape(self.input_shape, self.n_inputs),
-            "feature_names": _as_names(self.feature_names, "feature_names", self.n_inputs),
-            "class_names": _as_names(self.class_names, "class_names", self.n_classes),
+            "feature_names": as_names(self.feature_names, "feature_names", self.n_inputs),
+            "class_names": as_names(self.class_names, "class_names", self.n_classes),
         }
         for name, value in settled.items():
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "categories", as_categories(self.categories, self.feature_names))
         for name, box in (("domain", self.domain), ("clip", self.clip)):
             if box is not None and not (isinstance(box, Box) and len(box.lower) == self.n_inputs):
                 raise InputError(f"{name} must be a Box of {self.n_inputs} inputs, not {box!r}")
@@ -134,6 +140,37 @@ class Network:
         winners: Integers = np.argmax(scores if self.decision == "max" else -scores, axis=-1)
         return winners
 
+    def then(self, other: Network | Layer) -> Network:
+        """The network x ↦ other(self(x)). This network must have no head.
+
+        What describes the inputs comes from this network; the head, decision rule and class names
+        come from `other`. If `other` clips its inputs, the clip becomes ReLU units.
+
+        >>> double = Network([Layer([[2.0]], slope=1.0)])
+        >>> double.then(Layer([[1.0]], -1.0))([[0.25], [3.0]]).tolist()
+        [[0.0], [5.0]]
+        """
+        if isinstance(other, Layer):
+            other = Network([other], decision=self.decision)
+        if not isinstance(other, Network):
+            raise InputError(
+                f"then() takes a Network or a Layer, not {type(other).__name__}; "
+                "pass a model through conefold.load first"
+            )
+        return composing.in_series(self, other)
+
+    def with_inputs(self) -> Network:
+        """The network x ↦ (x, self(x)). This network must have no head.
+
+        If it clips its inputs, the clip becomes ReLU units, and x comes out unclipped.
+
+        >>> controller = Network([Layer([[-1.0]], slope=0.0)])
+        >>> step = controller.with_inputs().then(Layer([[1.0, 0.5]], slope=1.0))  # x + u/2
+        >>> step([[-4.0], [4.0]]).tolist()
+        [[-2.0], [4.0]]
+        """
+        return composing.with_inputs(self)
+
     def save(self, path: str | Path) -> None:
         """Write the network, with all that it carries, to an `.onnx` or `.npz` file."""
         from conefold.formats import save_network
@@ -175,13 +212,3 @@ def _as_shape(shape: Iterable[int], n_inputs: int) -> tuple[int, ...]:
     if min(sizes) < 1 or math.prod(sizes) != n_inputs:
         raise InputError(f"input_shape {sizes} does not hold the first layer's {n_inputs} inputs")
     return sizes
-
-
-def _as_names(names: Iterable[object] | None, name: str, count: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    listed = isinstance(names, Iterable) and not isinstance(names, str)
-    texts = tuple(map(str, names)) if listed else ()
-    if len(texts) != count:
-        raise InputError(f"{name} must be a list of {count} names, not {names!r}")
-    return texts
