@@ -1,0 +1,71 @@
+"""Options that mean the same for every command that takes them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from conefold.network import Network
+
+
+class Decision(StrEnum):
+    max = "max"
+    min = "min"
+
+
+class Cell(StrEnum):
+    auto = "auto"
+    vertices = "vertices"
+    simplex = "simplex"
+
+
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Logits = Annotated[
+    bool, Option("--logits", help="Mean the outputs before the final softmax, sigmoid or tanh.")
+]
+CellKind = Annotated[
+    Cell, Option("--cell", help="How the search holds a cell. The answer is the same.")
+]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The network that a command is about."""
+
+    model: Annotated[Path, Argument(metavar="MODEL", help="The network's file.", readable=False)]
+    decision: Annotated[
+        Decision | None,
+        Option(
+            help="Whether the largest output wins or the smallest. Default: the file's, or max."
+        ),
+    ] = None
+
+    def load(self) -> "Network":
+        from conefold.formats import load
+
+        return load(self.model, decision=self.decision and self.decision.value)
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How a search is run."""
+
+    workers: Annotated[
+        int | None, Option(metavar="N", help="The number of threads. Default: one a core.")
+    ] = None
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Stop the search after this long, with exit code 3."),
+    ] = None
+    progress: Annotated[
+        bool | None,
+        Option("--progress/--no-progress", help="Draw a progress bar. Default: on a terminal."),
+    ] = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """These options as every question takes them."""
+        return {"workers": self.workers, "timeout": self.timeout, "progress": self.progress}

@@ -1,0 +1,5 @@
+"""Pictures of results."""
+
+from conefold.views.plotting import plot
+
+__all__ = ["plot"]
