@@ -1,0 +1,233 @@
+"""The cone onto which one ReLU layer folds its inputs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from conefold.arrays import Floats, as_floats, as_points, read_only
+from conefold.cones import algebra
+from conefold.cones.algebra import Spectrum, product, spectrum, warn_if_unreliable
+from conefold.cones.folding import check_relu
+from conefold.cones.points import as_rows, blocks
+from conefold.errors import InputError
+from conefold.network import Layer
+from conefold.tolerance import MEMBERSHIP
+
+Signs = NDArray[np.int8]
+
+
+class Cone:
+    """The geometry of the layer T(x) = σ(weight·x + bias), whose rows must be independent.
+
+    Every input is apex + λ·edges + a vector of the kernel, where λ = weight·x + bias. The layer
+    first projects x onto the cone λ ≥ 0, and is affine from there.
+
+    >>> cone = Cone([[1, 0], [1, 1]], [0, 0])
+    >>> cone.edges.tolist()
+    [[1.0, -1.0], [0.0, 1.0]]
+    >>> cone.sector([-1, 3]).tolist(), cone.project([-1, 3]).tolist()
+    ([-1, 1], [0.0, 2.0])
+    """
+
+    def __init__(self, weight: ArrayLike, bias: ArrayLike = 0.0) -> None:
+        layer = Layer(weight, bias)
+        matrix = algebra.dense(layer.weight)
+        found = spectrum(matrix)
+        if found.rank < len(matrix):
+            cause = (
+                f"it widens {layer.n_inputs} inputs to {layer.n_outputs} units"
+                if layer.n_outputs > layer.n_inputs
+                else f"its {layer.n_outputs} units have only rank {found.rank}"
+            )
+            raise InputError(
+                f"this layer has no dual basis, because {cause}; Cone.lifted(weight, bias) gives "
+                "its cone in a space with more coordinates"
+            )
+        warn_if_unreliable(found, "the layer's weight", "its apex, edges and projections")
+        self._set(matrix, layer.bias, found, layer.n_inputs)
+
+    def _set(self, weight: Floats, bias: Floats, found: Spectrum, n_inputs: int) -> None:
+        self._weight, self._bias = read_only(weight), read_only(bias)
+        self._spectrum, self._n_inputs = found, n_inputs
+
+    @classmethod
+    def from_layer(cls, layer: Layer) -> Cone:
+        """The cone of a ReLU `Layer`; `cone.layer` is the way back."""
+        if not isinstance(layer, Layer):
+            raise InputError(f"expected a Layer such as net.layers[0], not {type(layer).__name__}")
+        check_relu(layer, "the layer")
+        if not layer.can_cut.all():
+            raise InputError(
+                "the layer has affine units (slope 1), which have no cone; "
+                "cf.canonical(net).cones folds them into the ReLU layers"
+            )
+        return cls(algebra.dense(layer.weight), layer.bias)
+
+    @classmethod
+    def from_edges(cls, apex: ArrayLike, edges: ArrayLike) -> Cone:
+        """The cone with independent `edges` (units, coordinates) that meet at `apex`.
+
+        With fewer edges than coordinates the layer cannot see the apex's part outside their span,
+        so `.apex` is the part within it.
+
+        >>> Cone.from_edges([1, 1], [[1, 0]]).apex.tolist()
+        [1.0, 0.0]
+        """
+        tip, rays = as_floats(apex, "apex"), as_floats(edges, "edges")
+        if tip.ndim != 1 or rays.ndim != 2 or rays.shape[1:] != tip.shape or not rays.size:
+            raise InputError(
+                f"apex has shape {tip.shape} and edges {rays.shape}; a cone needs an apex "
+                "(coordinates,) and edges (units, coordinates), one edge a row"
+            )
+        found = spectrum(rays)
+        if found.rank < len(rays):
+            raise InputError(
+                f"the {len(rays)} edges span only {found.rank} dimensions; a layer's cone has "
+                "independent edges, so drop or change some"
+            )
+        warn_if_unreliable(found, "the matrix of edges", "the layer's weights")
+        weight = algebra.dual_basis(rays)
+        cone = cls.__new__(cls)
+        cone._set(weight, product(-weight, tip), found, len(tip))
+        vars(cone).update(edges=rays)  # the caller's own numbers are better than recomputed ones
+        if len(rays) == len(tip):
+            vars(cone).update(apex=tip)
+        return cone
+
+    @classmethod
+    def lifted(cls, weight: ArrayLike, bias: ArrayLike = 0.0) -> Cone:
+        """The cone of any layer, with one more coordinate for each unit beyond its rank.
+
+        Its weight is [weight | N], where N's columns are an orthonormal basis of the outputs that
+        the layer cannot reach. Inputs lie where the new coordinates are 0; `embed` puts them
+        there, and so do `project` and `sector`.
+
+        >>> cone = Cone.lifted([[1], [-1]])
+        >>> cone.n_inputs, cone.n_coordinates, cone.sector([[2.0]]).tolist()
+        (1, 2, [[1, -1]])
+        """
+        layer = Layer(weight, bias)
+        matrix = algebra.dense(layer.weight)
+        rank = spectrum(matrix).rank
+        algebra.check_size(len(matrix), sum(matrix.shape) - rank, "the lifted weight")
+        square = np.hstack([matrix, algebra.unreached(matrix, rank).T])
+        cone = unchecked_cone(square, layer.bias, layer.n_inputs)
+        warn_if_unreliable(cone._spectrum, "the lifted weight", "its apex, edges and projections")
+        return cone
+
+    @property
+    def weight(self) -> Floats:
+        """(units, coordinates)."""
+        return self._weight
+
+    @property
+    def bias(self) -> Floats:
+        """(units,)."""
+        return self._bias
+
+    @property
+    def n_units(self) -> int:
+        return len(self._weight)
+
+    @property
+    def n_coordinates(self) -> int:
+        """The dimension of the space in which the cone lies."""
+        return int(self._weight.shape[1])
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of the layer's inputs; fewer than `n_coordinates` for a lifted cone."""
+        return self._n_inputs
+
+    @property
+    def layer(self) -> Layer:
+        """The ReLU layer that the cone describes."""
+        return Layer(self._weight[:, : self._n_inputs], self._bias)
+
+    @property
+    def condition_number(self) -> float:
+        """The weight's largest singular value over its smallest."""
+        return self._spectrum.condition
+
+    @cached_property
+    def edges(self) -> Floats:
+        """(units, coordinates): the dual basis. Moving along edge i changes only unit i, by 1."""
+        if self._spectrum.rank < self.n_units:  # only after a warning: rounding has taken the rank
+            return read_only(np.linalg.pinv(self._weight).T)
+        return read_only(algebra.dual_basis(self._weight))
+
+    @cached_property
+    def apex(self) -> Floats:
+        """(coordinates,): the shortest point at which every unit's input is 0."""
+        return read_only(product(-self._bias, self.edges))
+
+    @cached_property
+    def kernel(self) -> Floats:
+        """(coordinates − units, coordinates): orthonormal directions that the layer ignores."""
+        if self.n_units == self.n_coordinates:
+            return read_only(np.zeros((0, self.n_coordinates)))
+        algebra.check_size(self.n_coordinates, self.n_coordinates, "the kernel")
+        basis = algebra.orthonormal(self._weight, complete=True)[self.n_units :]
+        return read_only(product(-basis @ self._weight.T, self.edges, basis))
+
+    def embed(self, X: ArrayLike) -> Floats:
+        """(n, coordinates): the inputs `X`, with zeros in a lifted cone's added coordinates."""
+        points, single = self._rows(X)
+        return points[0].copy() if single else points.copy()
+
+    def coordinates(self, X: ArrayLike) -> Floats:
+        """(n, units): λ = weight·x + bias, which is how far each point lies along each edge."""
+        points, single = self._rows(X)
+        values: Floats = points @ self._weight.T + self._bias
+        return values[0] if single else values
+
+    def point(self, coordinates: ArrayLike) -> Floats:
+        """(n, coordinates): apex + λ·edges for each row λ of `coordinates` (n, units)."""
+        values, single = as_points(coordinates, (self.n_units,))
+        points = product(values, self.edges, self.apex)
+        return points[0] if single else points
+
+    def sector(self, X: ArrayLike) -> Signs:
+        """(n, units): the signs of λ, which name each point's sector. Within rounding is 0."""
+        points, single = self._rows(X)
+        values = points @ self._weight.T + self._bias
+        noise = MEMBERSHIP * (np.abs(points) @ np.abs(self._weight).T + np.abs(self._bias))
+        signs: Signs = (values > noise).astype(np.int8) - (values < -noise)
+        return signs[0] if single else signs
+
+    def project(self, X: ArrayLike) -> Floats:
+        """(n, coordinates): the truncation map τ(x) = apex + σ(λ)·edges, so T(x) = weight·τ + bias.
+
+        It moves points along the edges, which is not always to the cone's nearest point.
+        """
+        points, single = self._rows(X)
+        images = np.empty(points.shape)
+        for rows in blocks(*points.shape):
+            values = points[rows] @ self._weight.T
+            values += self._bias
+            np.matmul(np.maximum(values, 0.0, out=values), self.edges, out=images[rows])
+            images[rows] += self.apex
+        return images[0] if single else images
+
+    def __repr__(self) -> str:
+        lift = f", lifted from {self.n_inputs}" if self.n_inputs < self.n_coordinates else ""
+        return f"Cone({self.n_units} edges in {self.n_coordinates} coordinates{lift})"
+
+    def _rows(self, X: ArrayLike) -> tuple[Floats, bool]:
+        """Points (n, coordinates), from either that or (n, inputs)."""
+        if self.n_inputs < self.n_coordinates:
+            X = as_floats(X, "the array of points")
+            if X.shape[-1:] != (self.n_coordinates,):
+                points, single = as_rows(X, (self.n_inputs,))
+                return np.pad(points, ((0, 0), (0, self.n_coordinates - self.n_inputs))), single
+        return as_rows(X, (self.n_coordinates,))
+
+
+def unchecked_cone(weight: Floats, bias: Floats, n_inputs: int) -> Cone:
+    """The cone of a weight that has full rank in exact arithmetic. The caller does the warning."""
+    cone = Cone.__new__(Cone)
+    cone._set(weight, bias, spectrum(weight), n_inputs)
+    return cone

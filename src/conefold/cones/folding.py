@@ -1,0 +1,97 @@
+"""A network as the theory sees it: ReLU layers, then one affine map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.cones.algebra import dense
+from conefold.errors import InputError
+from conefold.network import Layer, Network
+from conefold.network.layer import Matrix, activation_name
+from conefold.tolerance import NOISE
+
+Source: TypeAlias = Network | str | Path
+
+
+class Folded(NamedTuple):
+    """The same logits as a network, with each affine layer multiplied into the next layer."""
+
+    hidden: tuple[Layer, ...]  # slopes are 0, or 1 for a unit that passes through
+    output: Layer  # affine; the identity after a final ReLU
+
+
+def as_network(source: Source) -> Network:
+    from conefold.formats import load
+
+    return load(source)
+
+
+def fold(network: Network) -> Folded:
+    layers = [compose(network.layers[span]) for span in spans(network)]
+    if layers[-1].can_cut.any():
+        layers.append(Layer(_identity(network.n_outputs), slope=1.0))
+    return Folded(tuple(layers[:-1]), layers[-1])
+
+
+def spans(network: Network) -> list[slice]:
+    """The runs of `network.layers` that fold into one layer: each ends at a ReLU, or at the end."""
+    for index, layer in enumerate(network.layers):
+        check_relu(layer, f"layer {index} of the network")
+    stops = [index + 1 for index, layer in enumerate(network.layers[:-1]) if layer.can_cut.any()]
+    return list(map(slice, [0, *stops], [*stops, len(network.layers)]))
+
+
+def check_relu(layer: Layer, name: str) -> None:
+    """Refuse a layer with slopes other than 0 and 1."""
+    others = layer.slope[(layer.slope != 0) & layer.can_cut]
+    if len(others):
+        kind = activation_name(Layer([[1.0]], slope=others[0]))
+        raise InputError(
+            f"{name} has {kind} units, which do not fold space onto a cone; the cone theory is "
+            "about plain ReLU, so use cf.regions or cf.boundary, which take any slope"
+        )
+
+
+def compose(layers: Sequence[Layer]) -> Layer:
+    """One layer for a run of which all but the last are affine."""
+    result = layers[-1]
+    for before in reversed(layers[:-1]):
+        weight = _product(result.weight, before.weight)
+        bias = result.weight @ before.bias + result.bias
+        bulk = abs(result.weight) @ np.abs(before.bias) + np.abs(result.bias)
+        result = Layer(weight, np.where(np.abs(bias) > NOISE * bulk, bias, 0.0), result.slope)
+    return result
+
+
+def plain_relu(folded: Folded) -> list[tuple[Floats, Floats]]:
+    """Each hidden layer's dense weight and bias, and then the output's, with ReLU units only.
+
+    A unit that passes z through becomes two, as z = σ(z) − σ(−z). The second ones come last.
+    """
+    parameters, passing = [], np.zeros(0, np.int64)
+    for layer in (*folded.hidden, folded.output):
+        weight, bias = dense(layer.weight), layer.bias
+        weight = np.hstack([weight, -weight[:, passing]])
+        if layer is not folded.output:
+            passing = np.flatnonzero(~layer.can_cut)
+            weight, bias = np.vstack([weight, -weight[passing]]), np.append(bias, -bias[passing])
+        parameters.append((weight, bias))
+    return parameters
+
+
+def _product(left: Any, right: Any) -> Matrix:
+    """left·right, dense or sparse. Terms that cancel give a true zero, or the rank would rise."""
+    values = left @ right
+    kept: Matrix = values * (abs(values) > NOISE * (abs(left) @ abs(right)))
+    return kept
+
+
+def _identity(size: int) -> Matrix:
+    from scipy.sparse import csr_array, eye_array
+
+    return csr_array(eye_array(size))
