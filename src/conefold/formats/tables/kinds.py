@@ -1,0 +1,67 @@
+"""Deciding what a column holds, when its cells do not all agree."""
+
+import re
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from conefold.formats.tables import words
+from conefold.formats.tables.column import Column
+from conefold.formats.tables.notation import resembles_number
+
+Kind = Literal["numbers", "truths", "categories", "dates", "nothing"]
+
+_FEW = 12  # distinct numbers that may still be the names of categories
+_SAMPLE = 2000  # distinct texts that are looked at
+
+
+def kind_of(column: Column) -> Kind:
+    """What `column` is meant to hold. Cells that do not fit are refused when it is read."""
+    numbers = column.values[~column.is_text]
+    texts = Counter(dict(column.text_counts.most_common(_SAMPLE)))
+    del texts[""]
+    if not texts:
+        return "numbers" if len(numbers) else "nothing"
+    said = Counter({text: n for text, n in texts.items() if not words.means_missing(text)})
+    if not said:
+        return "numbers" if len(numbers) else "categories"
+    if all(words.truth(text) is not None for text in said):
+        return "numbers" if len(numbers) or len(said) < len(texts) else "truths"
+    dates = sum(count for text, count in said.items() if words.is_moment(text))
+    if 2 * dates > said.total() + len(numbers):
+        return "dates"
+    if not len(numbers):
+        return "categories"
+    distinct = np.unique(numbers)
+    mostly_words = len(said) > len(distinct) and column.is_text.sum() > len(numbers)
+    return "categories" if mostly_words or _are_grades(column, said) else "numbers"
+
+
+def has_quantities(column: Column) -> bool:
+    """Whether the texts are measurements that failed to be numbers, such as 1.5 kg or $12."""
+    texts = [text for text, _ in column.text_counts.most_common(_SAMPLE) if text]
+    alike = [text for text in texts if resembles_number(text)]
+    is_measured = len(alike) > _FEW or any(re.search(r"[.,]\d|[$€£¥₹%]", text) for text in alike)
+    return 2 * len(alike) > len(texts) and is_measured
+
+
+def is_identifier(column: Column, kind: Kind) -> bool:
+    """Whether the column tells rows apart, and so says nothing about a row not yet seen."""
+    n_rows = len(column.values)
+    if kind == "numbers":
+        is_named = re.search(r"^(?i:id|index)$|[ _.-](?i:id)$|[a-z](Id|ID)$", column.name)
+        if not is_named or column.is_text.any() or (column.values % 1).any():
+            return False
+    elif kind != "categories" or has_quantities(column):
+        return False
+    n_distinct = len(np.unique(column.values[~column.is_text])) + len(column.text_counts)
+    is_varied = kind == "categories" and n_distinct > max(20, n_rows / 2)
+    return n_distinct == n_rows > 4 or is_varied
+
+
+def _are_grades(column: Column, said: Counter[str]) -> bool:
+    """Whether a few whole numbers and recurring words form a scale, such as 1, 2, 3, more."""
+    distinct = np.unique(column.values[~column.is_text])
+    recur = min(said.values()) > 1 and 20 * said.total() >= len(column.values)
+    return recur and len(distinct) <= _FEW and not (distinct % 1).any()

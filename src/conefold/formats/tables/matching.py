@@ -1,0 +1,143 @@
+"""A table as the inputs, and the true classes, of a network that exists."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats, Integers
+from conefold.errors import InputError
+from conefold.formats.files import concerning
+from conefold.formats.tables import words
+from conefold.formats.tables.column import Column
+from conefold.formats.tables.encoding import assemble, leave_out, why_no_feature
+from conefold.formats.tables.notation import read_number
+from conefold.formats.tables.table import Table
+from conefold.formats.tables.words import closest, counted, listed, name_key, quoted
+from conefold.network import Network
+
+
+class _Source(NamedTuple):
+    """A column that a network needs, and the inputs that it feeds: one, or one a category."""
+
+    name: str
+    inputs: list[int]
+    categories: Sequence[str] = ()
+
+
+def inputs_for(table: Table, network: Network) -> Floats:
+    """(rows, inputs): the points in `table`, in the order and encoding of the network's inputs.
+
+    Columns are matched by name if both sides have names, and others are then ignored. Otherwise
+    they are matched by position, and there must be none too many.
+    """
+    with concerning(table.source):
+        if _is_one_point(table, network):
+            return table.numbers(table.columns).reshape(1, -1)
+        sources = _sources(network)
+        by_name = table.has_header and network.feature_names is not None
+        columns = _by_name(table, sources) if by_name else _by_position(table, sources)
+        numeric, ones = {}, []
+        for source, column in zip(sources, columns, strict=True):
+            if source.categories:
+                chosen = _indices(column, source.categories, "categories")
+                ones.append(np.array(source.inputs)[chosen])
+            else:
+                numeric[source.inputs[0]] = column
+        return assemble(table, network.n_inputs, numeric, ones)
+
+
+def classes_for(table: Table, target: str | int, network: Network) -> Integers:
+    """(rows,): the index of the class that the column `target` names in each row.
+
+    The classes of a network without `class_names` are called 0, 1, 2, ...
+    """
+    names = network.class_names or [str(index) for index in range(network.n_classes)]
+    with concerning(table.source):
+        return _indices(table.column(target), names, "classes")
+
+
+def _is_one_point(table: Table, network: Network) -> bool:
+    is_whole = len(table) * len(table.columns) == network.n_inputs
+    return is_whole and table.array_shape in (network.input_shape, (network.n_inputs,))
+
+
+def _sources(network: Network) -> list[_Source]:
+    """The columns that the network was trained on, in their order."""
+    names = network.feature_names or [""] * network.n_inputs
+    places = {name: index for index, name in enumerate(names)}
+    sources = [
+        _Source(column, [places[f"{column}={text}"] for text in texts], texts)
+        for column, texts in (network.categories or {}).items()
+    ]
+    one_hot = {index for source in sources for index in source.inputs}
+    sources += [_Source(name, [i]) for i, name in enumerate(names) if i not in one_hot]
+    return sorted(sources, key=lambda source: min(source.inputs))
+
+
+def _by_name(table: Table, sources: list[_Source]) -> list[Column]:
+    owners: dict[Column, _Source] = {}
+    for source in sources:
+        column = table.find(source.name)
+        # Of two inputs such as x and X, the one that is spelled like the column gets it.
+        if column and (column not in owners or column.name == source.name):
+            owners[column] = source
+    found = {source.inputs[0]: column for column, source in owners.items()}
+    if missing := [source.name for source in sources if source.inputs[0] not in found]:
+        spare = [column.name for column in table.columns if column not in owners]
+        guess = closest(missing[0], spare, name_key)
+        mend = f"add {'them' if missing[1:] else 'it'} to the file"
+        if guess:
+            mend = f"if {quoted(guess)} is {quoted(missing[0])}, rename it"
+        elif spare:
+            mend += f", or rename some of {listed(spare)}"
+        raise InputError(
+            f"it lacks the model's column{'s' * (len(missing) > 1)} {listed(missing)}; {mend}"
+        )
+    return [found[source.inputs[0]] for source in sources]
+
+
+def _by_position(table: Table, sources: list[_Source]) -> Sequence[Column]:
+    have, need = len(table.columns), len(sources)
+    if have == need:
+        return table.columns
+    if have > need and sum(not why_no_feature(table, c) for c in table.columns) == need:
+        return [column for column in table.columns if not leave_out(table, column)]
+    mend = "give one column for each input, in the model's order"
+    if have == need + 1:
+        first, last = (quoted(c.name) if c.name else c.index for c in table.columns[:: have - 1])
+        mend = (
+            "if one holds the labels, name it with --target, "
+            f"such as --target {first} or --target {last}"
+        )
+    elif sources[0].name:
+        mend += f", or a header that names {listed([source.name for source in sources])}"
+    raise InputError(
+        f"it has {counted(have, 'column')}, but the model takes {need:,}, which are matched "
+        f"by position; {mend}"
+    )
+
+
+def _indices(column: Column, names: Sequence[str], what: str) -> Integers:
+    """(rows,): the index in `names` of each cell."""
+    exact = {name: index for index, name in enumerate(names)}
+    by_key = defaultdict(list)
+    for index, name in enumerate(names):
+        by_key[_key(name)].append(index)
+    spellings, rows = column.spellings()
+    fitting = [[exact[text]] if text in exact else by_key[_key(text)] for text in spellings]
+    indices: Integers = np.array([fit[0] if len(fit) == 1 else -1 for fit in fitting])[rows]
+    if len(unknown := np.flatnonzero(indices < 0)):
+        text = spellings[rows[unknown[0]]]
+        guess = closest(text, names, words.category_key)
+        mend = f"did you mean {quoted(guess)}?" if guess else f"use one of {listed(names)}"
+        raise column.error(unknown, f"{quoted(text)} is not among the model's {what}; {mend}")
+    return indices
+
+
+def _key(text: str) -> str:
+    """Equal for spellings of one category, among them 1, 1.0 and true."""
+    truth = words.truth(text)
+    number = read_number(text, ".") if truth is None else float(truth)
+    return words.category_key(text) if number is None else words.spelled(number)
