@@ -73,10 +73,12 @@ def dual_basis(matrix: Floats) -> Floats:
     else:  # scaling the columns would change what is orthogonal to the kernel
         basis = orthonormal(normals)
         dual = np.linalg.solve(basis @ normals.T, basis)
-    # An entry that refinement would cancel is rounding in the place of a true zero.
-    residual = identity - dual @ normals.T
-    dual[np.abs(dual + residual @ dual) <= DOUBT * (np.abs(residual) @ np.abs(dual))] = 0.0
-    refined = dual + (identity - dual @ normals.T) @ dual
+    # An entry that refinement would cancel is rounding in the place of a true zero. The second
+    # round finds the much smaller entries that such rounding had hidden.
+    for _ in range(2):
+        residual = identity - dual @ normals.T
+        dual[np.abs(dual + residual @ dual) <= DOUBT * (np.abs(residual) @ np.abs(dual))] = 0.0
+    refined = dual + (dual != 0) * ((identity - dual @ normals.T) @ dual)
     return np.asarray(refined / rows[:, None])
 
 
