@@ -1,0 +1,120 @@
+"""What a specification says, as sets."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Booleans, Floats, as_floats
+from conefold.errors import InputError
+from conefold.sets import Box, Polyhedron
+from conefold.tolerance import MEMBERSHIP
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """The network's input or output as the file declares it. Version 1 has X and Y, both flat."""
+
+    name: str
+    element_type: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One input set, and what is unsafe on it.
+
+    Attributes:
+        domain: a Box if the inputs have only bounds, which are infinite where there are none.
+        unsafe: polyhedra whose union is the unsafe set. One with no rows makes everything unsafe.
+        mixed: whether their coordinates are the inputs and then the outputs, or the outputs alone.
+        strict: for each of `unsafe`, which rows (rows,) say < and not ≤.
+        strict_domain: the same for `domain`. For a Box it is (2, inputs): lower, then upper.
+    """
+
+    domain: Box | Polyhedron
+    unsafe: tuple[Polyhedron, ...]
+    mixed: bool
+    strict: tuple[Booleans, ...]
+    strict_domain: Booleans
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether no row is strict, so that `domain` and `unsafe` tell all."""
+        return not (self.strict_domain.any() or any(mask.any() for mask in self.strict))
+
+    def contains(self, x: ArrayLike, y: ArrayLike) -> bool:
+        """Whether the input `x` with the output `y` is a counterexample.
+
+        Rounding is forgiven in a closed row, and never in a strict one.
+        """
+        inputs, outputs = as_floats(x, "x").ravel(), as_floats(y, "y").ravel()
+        if isinstance(self.domain, Polyhedron):
+            inside = _holds(self.domain, self.strict_domain, inputs)
+        else:
+            inside = bool(self.domain.contains(inputs))
+            beyond = np.array([inputs <= self.domain.lower, inputs >= self.domain.upper])
+            inside &= not (beyond & self.strict_domain).any()
+        point = np.concatenate([inputs, outputs]) if self.mixed else outputs
+        pairs = zip(self.unsafe, self.strict, strict=True)
+        return inside and any(_holds(polyhedron, mask, point) for polyhedron, mask in pairs)
+
+
+def _holds(polyhedron: Polyhedron, strict: Booleans, point: Floats) -> bool:
+    if not polyhedron.contains(point):
+        return False
+    A, b = polyhedron.A[strict], polyhedron.b[strict]
+    return bool((b - A @ point > MEMBERSHIP * (np.abs(A) @ np.abs(point) + np.abs(b))).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """The unsafe set of a VNN-LIB file: the union of its `cases`, which may be none."""
+
+    version: Literal[1, 2]
+    inputs: Tensor
+    outputs: Tensor
+    cases: tuple[Case, ...]
+
+    @property
+    def n_inputs(self) -> int:
+        return self.inputs.size
+
+    @property
+    def n_outputs(self) -> int:
+        return self.outputs.size
+
+    @property
+    def input_names(self) -> list[str]:
+        """Each input as the file writes it, such as X_3 or X[1,1], in row-major order."""
+        return self._names(self.inputs)
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._names(self.outputs)
+
+    def contains(self, x: ArrayLike, y: ArrayLike) -> bool:
+        """Whether the input `x` with the output `y` is a counterexample in some case."""
+        inputs, outputs = self.flat(x, y)
+        return any(case.contains(inputs, outputs) for case in self.cases)
+
+    def flat(self, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        """One input (inputs,) and one output (outputs,), which must have the declared sizes."""
+        inputs, outputs = as_floats(x, "x").ravel(), as_floats(y, "y").ravel()
+        if (inputs.size, outputs.size) != (self.n_inputs, self.n_outputs):
+            raise InputError(
+                f"x has {inputs.size} values and y {outputs.size}; the specification needs "
+                f"{self.n_inputs} and {self.n_outputs}"
+            )
+        return inputs, outputs
+
+    def _names(self, tensor: Tensor) -> list[str]:
+        if self.version == 1:
+            return [f"{tensor.name}_{index}" for index in range(tensor.size)]
+        return [f"{tensor.name}[{','.join(map(str, at))}]" for at in np.ndindex(tensor.shape)]
