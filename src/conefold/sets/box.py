@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import overload
 
 import numpy as np
@@ -45,6 +46,50 @@ class Box:
         object.__setattr__(self, "lower", read_only(low.copy()))
         object.__setattr__(self, "upper", read_only(high.copy()))
 
+    @classmethod
+    def around(cls, point: ArrayLike, radius: ArrayLike, *, clip: Box | None = None) -> Box:
+        """The points within `radius` of `point` in every coordinate, and within the box `clip`.
+
+        `radius` is one number or one for each coordinate, where 0 fixes it. A `clip` of a single
+        range serves every coordinate.
+
+        >>> Box.around([0.0, 0.5], 0.25, clip=Box(0, 1))
+        Box([0.0, 0.25], [0.25, 0.75])
+        """
+        centre = as_floats(point, "point").ravel()
+        reach = as_floats(radius, "radius", infinite=True).ravel()
+        if len(reach) not in (1, len(centre)) or np.any(reach < 0):
+            raise InputError(
+                f"radius must be zero or more: one number, or one for each of the {len(centre)} "
+                "coordinates"
+            )
+        clip = cls(-np.inf, np.inf) if clip is None else clip
+        if not isinstance(clip, Box) or clip.n_coordinates not in (1, len(centre)):
+            raise InputError(
+                f"clip is {clip!r}; give a Box of one range, such as Box(0, 1), or of {len(centre)}"
+            )
+        low, high = np.maximum(centre - reach, clip.lower), np.minimum(centre + reach, clip.upper)
+        # Clipping a point that is itself out of range would quietly give a box around another.
+        for index in np.flatnonzero(~_within(centre, clip)):
+            raise InputError(
+                f"coordinate {index} of the point is {centre[index]:g}, outside the range that it "
+                "is to be clipped to; scale the point as the network expects, or widen the range"
+            )
+        return cls(np.minimum(low, clip.upper), np.maximum(high, clip.lower))
+
+    @classmethod
+    def enclosing(cls, X: ArrayLike, *, margin: float = 0.0) -> Box:
+        """The least box that holds the points `X`, widened on each side by `margin` of its width.
+
+        >>> Box.enclosing([[0, 5], [4, 5]], margin=0.25)
+        Box([-1.0, 5.0], [5.0, 5.0])
+        """
+        rows = as_rows(X)
+        if not (isinstance(margin, Real) and 0 <= margin < np.inf):
+            raise InputError(f"margin is {margin!r}; it must be a finite number, zero or more")
+        room = margin * np.ptp(rows, axis=0)
+        return cls(rows.min(axis=0) - room, rows.max(axis=0) + room)
+
     @property
     def n_coordinates(self) -> int:
         return len(self.lower)
@@ -64,9 +109,7 @@ class Box:
     def contains(self, X: ArrayLike) -> Booleans:
         """(n,): whether each point of `X` (n, coordinates) is inside, or within rounding of it."""
         points, single = as_points(X, (self.n_coordinates,))
-        margin = 2 * MEMBERSHIP * np.abs(points)
-        within = (points >= self.lower - margin) & (points <= self.upper + margin)
-        inside: Booleans = np.all(within, axis=1)
+        inside: Booleans = np.all(_within(points, self), axis=1)
         return inside[0] if single else inside
 
     @overload
@@ -88,3 +131,16 @@ class Box:
         if self.n_coordinates > 8:
             return f"Box({self.n_coordinates} coordinates)"
         return f"Box({self.lower.tolist()}, {self.upper.tolist()})"
+
+
+def as_rows(X: ArrayLike) -> Floats:
+    """One or more points of any shape, as flat rows (n, coordinates)."""
+    points = as_floats(X, "the array of points")
+    if points.ndim < 2 or not points.size:
+        raise InputError(f"the points have shape {points.shape}; give one or more, one a row")
+    return points.reshape(len(points), -1)
+
+
+def _within(points: Floats, box: Box) -> Booleans:
+    margin = 2 * MEMBERSHIP * np.abs(points)
+    return (points >= box.lower - margin) & (points <= box.upper + margin)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_floats, as_points
 from conefold.errors import InputError
-from conefold.sets.box import Box
+from conefold.sets.box import Box, as_rows
 from conefold.sets.polyhedron import Polyhedron
 from conefold.tolerance import INDEPENDENCE
 
@@ -18,7 +19,8 @@ from conefold.tolerance import INDEPENDENCE
 class Slice:
     """The set {origin + u·directions : u in `within`}, with `directions` (k, inputs).
 
-    Results on a slice are in the coordinates u. Without `within`, u is free.
+    Results on a slice are in the coordinates u. Without `within`, u is free. `names`, one for
+    each coordinate, label the axes of pictures.
 
     >>> plane = Slice([0, 0, 7], [[1, 0, 0], [0, 2, 0]], Box([-1, -1], [1, 1]))
     >>> plane.embed([0.5, 0.5]).tolist()
@@ -28,9 +30,15 @@ class Slice:
     origin: Floats
     directions: Floats
     within: Box | Polyhedron
+    names: tuple[str, ...] | None
 
     def __init__(
-        self, origin: ArrayLike, directions: ArrayLike, within: Box | Polyhedron | None = None
+        self,
+        origin: ArrayLike,
+        directions: ArrayLike,
+        within: Box | Polyhedron | None = None,
+        *,
+        names: Iterable[str] | None = None,
     ) -> None:
         start, spans = as_floats(origin, "origin").ravel(), as_floats(directions, "directions")
         if spans.ndim < 2 or spans.size == 0 or spans[0].size != start.size:
@@ -44,6 +52,7 @@ class Slice:
         object.__setattr__(self, "origin", start)
         object.__setattr__(self, "directions", spans)
         object.__setattr__(self, "within", as_set(within, len(spans), "within", "direction"))
+        object.__setattr__(self, "names", _as_names(names, len(spans)))
 
     @classmethod
     def through(cls, *points: ArrayLike, margin: float = 0.25) -> Slice:
@@ -59,8 +68,6 @@ class Slice:
                 "Slice.through needs two or more points of the same size, as separate "
                 "arguments: Slice.through(p, q, r)"
             )
-        if not margin >= 0:
-            raise InputError(f"margin is {margin}; it must be zero or more")
         offsets = np.array(rows) - rows[0]
         if not _independent(offsets[1:]):
             raise InputError(
@@ -68,9 +75,41 @@ class Slice:
                 "or in line; pick other points, or fewer"
             )
         directions = _orthonormal(offsets[1:])
-        corners = offsets @ directions.T
-        room = margin * np.ptp(corners, axis=0)
-        return cls(rows[0], directions, Box(corners.min(axis=0) - room, corners.max(axis=0) + room))
+        return cls(rows[0], directions, Box.enclosing(offsets @ directions.T, margin=margin))
+
+    @classmethod
+    def principal(cls, X: ArrayLike, *, dimension: int = 2, margin: float = 0.1) -> Slice:
+        """The plane, or other flat, through the mean of the points `X` along which they vary most.
+
+        The directions are the orthonormal principal axes, in the inputs' own units, each with its
+        largest entry positive. `within` is the box around the projected points, widened on each
+        side by `margin` times its width.
+
+        >>> Slice.principal([[-3, 0, 7], [3, 0, 7], [0, -1, 7], [0, 1, 7]]).names[0]
+        'principal axis 1 (input units, 90% of the variance)'
+        """
+        rows = as_rows(X)
+        if not isinstance(dimension, int | np.integer) or dimension < 1:
+            raise InputError(f"dimension is {dimension!r}; it must be a whole number from 1")
+        varies = np.ptp(rows, axis=0) > 0
+        mean = np.where(varies, rows.mean(axis=0), rows[0])  # a constant input stays exactly so
+        offsets = (rows - mean)[:, varies]
+        _, spreads, axes = np.linalg.svd(offsets, full_matrices=False)
+        rank = int(np.sum(spreads > INDEPENDENCE * spreads.max(initial=0.0)))
+        if rank < dimension:
+            raise InputError(
+                f"the {len(rows)} points vary in {rank} directions, and {dimension} are needed; "
+                "give more points, or ask for fewer dimensions"
+            )
+        axes, spreads = axes[:dimension], spreads / spreads[0]
+        axes *= np.sign(axes[np.arange(dimension), np.abs(axes).argmax(axis=1)])[:, None]
+        directions = np.zeros((dimension, len(mean)))
+        directions[:, varies] = axes
+        names = [
+            f"principal axis {place} (input units, {100 * share:.3g}% of the variance)"
+            for place, share in enumerate(spreads[:dimension] ** 2 / np.sum(spreads**2), start=1)
+        ]
+        return cls(mean, directions, Box.enclosing(offsets @ axes.T, margin=margin), names=names)
 
     @property
     def n_coordinates(self) -> int:
@@ -102,7 +141,7 @@ class Slice:
             return NotImplemented
         walls = as_set(other, len(self.origin), "the other set", "input").as_polyhedron()
         pulled_back = Polyhedron(walls.A @ self.directions.T, walls.b - walls.A @ self.origin)
-        return Slice(self.origin, self.directions, self.within & pulled_back)
+        return Slice(self.origin, self.directions, self.within & pulled_back, names=self.names)
 
     __rand__ = __and__
 
@@ -126,6 +165,16 @@ def as_set(given: object, size: int, name: str, per: str) -> Box | Polyhedron:
             f"{name} has {given.n_coordinates} coordinates, but needs {size}: one for each {per}"
         )
     return given
+
+
+def _as_names(names: Iterable[str] | None, count: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    listed = isinstance(names, Iterable) and not isinstance(names, str)
+    texts = tuple(map(str, names)) if listed else ()
+    if len(texts) != count:
+        raise InputError(f"names must be a list with one for each of the {count} directions")
+    return texts
 
 
 def _independent(rows: Floats) -> bool:

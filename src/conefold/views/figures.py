@@ -21,4 +21,4 @@ def save_picture(thing: object, path: str | os.PathLike[str], **options: Any) ->
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     with whole_file(path) as temporary:
-        figure.savefig(temporary, dpi=DOTS_PER_INCH)
+        figure.savefig(temporary, dpi=DOTS_PER_INCH, bbox_inches="tight")

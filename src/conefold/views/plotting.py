@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +15,62 @@ if TYPE_CHECKING:
 
 
 def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
-    """Draw a result on matplotlib axes, which are new unless `ax` is given, and return them."""
+    """Draw a result on matplotlib axes, which are new unless `ax` is given, and return them.
+
+    `Regions`, a `Region` and a `Boundary` need a domain of one or two dimensions, and take:
+
+    Args:
+        points: data (n, inputs) to draw on top. A point off the domain's plane is projected.
+        labels: (n,) the points' classes, by name or by index.
+        notes: text to write beside some points, such as {0: "start"}.
+        names: one for each coordinate of the domain; by default the network's or the slice's.
+        window: a `Box` with a range for each axis; by default all of a bounded domain.
+        shade: for `Regions`: "mosaic", "class", "gradient", "size", or a number for each region.
+        fill: for a `Boundary`: False draws its lines alone, to go on top of another picture.
+        workers, progress: as in `regions`, for the search that finds each class's territory.
+
+    >>> from matplotlib.figure import Figure
+    >>> from conefold import Box, Layer, Network, regions
+    >>> cross = regions(Network([Layer([[1, 0], [0, 1]])]), Box(-1, 1))
+    >>> plot(cross, Figure().add_subplot()).get_title()
+    '4 linear regions'
+    """
     if type(thing).__module__.startswith("conefold.cones"):
         drawn: Axes = import_module("conefold.views.cones").draw(thing, ax, **options)
         return drawn
-    raise InputError(f"cannot draw a {type(thing).__name__}")
+
+    from matplotlib.axes import Axes
+
+    from conefold.views.scene import Extras
+
+    draw = _painter(thing)
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(f"ax is a {type(ax).__name__}; give one matplotlib Axes, or leave it out")
+    shared = [field.name for field in dataclasses.fields(Extras)]
+    known = [*list(inspect.signature(draw).parameters)[3:], *shared]
+    for name in options.keys() - known:
+        raise InputError(
+            f"a picture of {type(thing).__name__} has no option {name!r}; "
+            f"its options are {', '.join(known)}"
+        )
+    extras = Extras(**{name: options.pop(name) for name in shared if name in options})
+    return draw(thing, ax, extras, **options)
+
+
+def _painter(thing: object) -> Callable[..., Axes]:
+    """The function that takes such a thing, the axes, the `Extras` and options of its own."""
+    from conefold.queries import Boundary, Region, Regions
+    from conefold.views.boundaries import draw_boundary
+    from conefold.views.regions import draw_region, draw_regions
+
+    painters: dict[type, Callable[..., Axes]] = {
+        Regions: draw_regions,
+        Region: draw_region,
+        Boundary: draw_boundary,
+    }
+    if type(thing) not in painters:
+        raise InputError(
+            f"cannot draw a {type(thing).__name__}; give a result, such as "
+            "cf.regions(net, domain) or cf.boundary(net, domain)"
+        )
+    return painters[type(thing)]

@@ -50,8 +50,14 @@ def literal(text: object) -> str:
     >>> print(literal("from $1 to $2"))
     from \$1 to \$2
     """
-    letters = (c if c.isprintable() or c.isspace() else ascii(c)[1:-1] for c in str(text))
-    return " ".join("".join(letters).split()).replace("$", r"\$")
+    letters = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+    return "".join(letters).replace("$", r"\$")
+
+
+def shortened(text: object, most: int = 32) -> str:
+    """A name on one line of at most so many letters, so that it leaves room for the picture."""
+    line = " ".join(str(text).split())
+    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def new_axes(ax: Axes | None = None, **options: Any) -> Axes:
@@ -66,12 +72,15 @@ def new_axes(ax: Axes | None = None, **options: Any) -> Axes:
 
 def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> Legend:
     """A legend to the right of the axes, where it hides nothing."""
-    return ax.legend(
+    legend = ax.legend(
         handles,
-        [literal(label) for label in labels],
+        ["name"] * len(labels),  # matplotlib may skip a label that starts with an underscore
         loc="upper left",
         bbox_to_anchor=(1.01, 1.0),
         borderaxespad=0.0,
         frameon=False,
         ncols=1 + (len(labels) - 1) // 22,
     )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(literal(label))
+    return legend

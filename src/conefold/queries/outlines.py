@@ -1,0 +1,158 @@
+"""The cells of a domain of one or two dimensions, as arrays that can be drawn.
+
+Everything here is in the domain's free coordinates, `problem.flat.free`, which are a picture's
+axes. This is the only place where pictures look inside a result.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats, Integers, Words
+from conefold.network import Layer, Network
+from conefold.queries import geometry
+from conefold.queries.boundaries import Boundary
+from conefold.queries.deciding import _ask
+from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.partitions import Regions
+from conefold.queries.problem import Problem
+from conefold.queries.region import Region
+from conefold.queries.running import Options, Run
+from conefold.search.records import Batch, Goal, Request, starts_of
+
+
+class Outlines(NamedTuple):
+    """Convex polygons, counter-clockwise; in one dimension, intervals by their two ends."""
+
+    corners: Floats  # (corners, dimension): those of each cell in turn
+    counts: Integers  # (cells,): how many are each cell's, which may be none
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Regions, or the parts of regions that each class wins. They may be unbounded."""
+
+    problem: Problem
+    batch: Batch
+
+    @property
+    def winners(self) -> Integers:
+        """(cells,): the class that wins each part."""
+        return np.asarray(self.batch.table["winner"], np.int64)
+
+    @property
+    def vertices(self) -> Floats:
+        """(vertices, dimension): of all cells together."""
+        points = self.batch.points
+        return self._place(points[points[:, -1] > 0, :-1])
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(self.batch.points[:, -1].all())
+
+    def outlines(self, lower: Floats, upper: Floats) -> Outlines:
+        """The cells, with those that are unbounded cut off at the box from `lower` to `upper`."""
+        chart, points = self.problem.chart, self.batch.points
+        counts = np.array(self.batch.table["n_points"], np.int64)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        endless = np.unique(owners[points[:, -1] == 0])
+        corners = points[:, :-1]
+        if len(endless):
+            window = _box_corners(*((np.array([lower, upper]) - chart.origin) / chart.scales))
+            parts = [_clip(window, planes) for planes in self._facet_planes(endless)]
+            kept = ~np.isin(owners, endless)
+            counts[endless] = [len(part) for part in parts]
+            owners = np.append(owners[kept], np.repeat(endless, counts[endless]))
+            corners = np.vstack([corners[kept], *parts])[np.argsort(owners, kind="stable")]
+        return Outlines(self._place(corners), counts)
+
+    def _place(self, U: Floats) -> Floats:
+        return np.asarray(self.problem.chart.origin + U * self.problem.chart.scales)
+
+    def _facet_planes(self, rows: Integers) -> list[Floats]:
+        """For each of these cells, the chart's planes that are positive inside it."""
+        goal = Goal.REGIONS if self.problem.scores is None else Goal.CLASS_CELLS
+        wanted = self.batch.take(rows)
+        patterns = wanted.patterns[first_occurrences(wanted.patterns)]
+        found = geometry.visit(self.problem, Request(goal, facets=True), patterns)
+        names = [np.column_stack([b.patterns, b.table["winner"]]) for b in (found, wanted)]
+        planes = np.split(found.planes, starts_of(found.table["n_facets"])[1:-1])
+        return [planes[row] for row in Lookup(names[0]).find(names[1])]
+
+
+def problem_of(result: Regions | Region | Boundary) -> Problem:
+    return result._problem
+
+
+def alone(region: Region) -> Regions:
+    """The selection that holds just this region."""
+    return Regions(region._problem, region._words, False)
+
+
+def region_cells(regions: Regions) -> Cells:
+    """The regions, in their order."""
+    kept = regions._with_vertices
+    return Cells(regions._problem, kept) if kept else _visit(regions._problem, regions._words)
+
+
+def class_cells(result: Regions | Boundary, options: Options) -> Cells:
+    """Where each class wins: on the whole domain, unless `result` is only some regions.
+
+    The classes of a level set are 0 for below and 1 for above. This is a search of its own.
+    """
+    problem = result._problem
+    if isinstance(result, Regions):
+        problem = replace(problem, scores=_ask(problem.network, None, None, False)[1])
+        if not result.complete:
+            request = Request(Goal.CLASS_CELLS, vertices=True)
+            return Cells(problem, geometry.visit(problem, request, result._words))
+    return Cells(problem, Batch.join(list(Run(problem, Goal.CLASS_CELLS, options))))
+
+
+def plateau_cells(boundary: Boundary) -> Cells:
+    """The regions that lie wholly at the level."""
+    patterns = boundary._batch.patterns[~boundary._is_surface]
+    return _visit(replace(boundary._problem, scores=None), patterns)
+
+
+def domain_cell(problem: Problem) -> Cells:
+    """The domain itself, which is the one region of a network without a bend."""
+    level = Network([Layer(np.zeros((1, problem.network.n_inputs)), slope=1.0)])
+    plain = Problem(level, problem.domain, problem.flat)
+    return _visit(plain, plain.layout.pack(np.zeros((1, 0), bool)))
+
+
+def is_of_logits(boundary: Boundary) -> bool:
+    """Whether the level of a level set is that of a logit which a head follows."""
+    return boundary._question.logits and boundary.network.head is not None
+
+
+def _visit(problem: Problem, patterns: Words) -> Cells:
+    return Cells(problem, geometry.visit(problem, geometry.VERTICES, patterns))
+
+
+def _box_corners(lower: Floats, upper: Floats) -> Floats:
+    if len(lower) == 1:
+        return np.array([lower, upper])
+    return np.array([lower, [upper[0], lower[1]], upper, [lower[0], upper[1]]])
+
+
+def _clip(corners: Floats, planes: Floats) -> Floats:
+    """The part of a convex polygon or an interval on which the planes are not negative."""
+    for plane in planes:
+        values = corners @ plane[:-1] + plane[-1]
+        kept = []
+        for here in range(len(corners)):
+            there = (here + 1) % len(corners)
+            if values[here] >= 0:
+                kept.append(corners[here])
+            if np.sign(values[here]) * np.sign(values[there]) < 0:
+                share = values[here] / (values[here] - values[there])
+                kept.append(corners[here] + share * (corners[there] - corners[here]))
+        corners = np.reshape(kept, (-1, corners.shape[1]))
+    if corners.shape[1] == 1 and len(corners):  # both ways round an interval cross at one point
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+    return corners

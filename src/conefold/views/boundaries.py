@@ -1,0 +1,93 @@
+"""Pictures of decision boundaries and level sets."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from conefold.arrays import Floats, Integers
+from conefold.queries import Boundary, Piece, outlines, regions
+from conefold.sets import Box
+from conefold.views.canvas import PLATEAUS, Canvas, one_ink
+from conefold.views.framing import mark_missing
+from conefold.views.scene import Extras, Scene
+from conefold.views.style import GREY, INK, PALE, class_colours, tint
+from conefold.views.territories import class_labels, fill_territories, name_territories
+
+
+def draw_boundary(
+    boundary: Boundary, ax: Axes | None, extras: Extras, *, fill: bool = True
+) -> Axes:
+    scene = Scene(outlines.problem_of(boundary), extras)
+    problem = scene.problem
+    canvas = scene.open(ax, boundary.vertices[:, problem.flat.free])
+    segments = _segments(boundary, canvas.window)
+    if not boundary.complete:
+        # Territories would take the search that ran out of time, and look like a whole answer.
+        mark_missing(canvas, problem, "more may lie\nanywhere here")
+        canvas.key["found so far"] = Line2D([], [], color=INK)
+    elif fill:
+        _fill_sides(scene, canvas, boundary, segments)
+    _mark_plateaus(canvas, boundary)
+    canvas.lines(segments, colors=INK, linewidths=1.1)
+    if canvas.dimension == 1 and boundary.complete and fill:
+        along = regions(problem.network, problem.domain, workers=extras.workers, progress=False)
+        scene.graph(canvas, outlines.region_cells(along), boundary.output)
+
+    title = "Decision boundary" if boundary.level is None else f"Where {_relation(boundary, '=')}"
+    title += f": {len(boundary):,} piece{'' if len(boundary) == 1 else 's'}"
+    if not boundary.complete:
+        title = f"Incomplete. {title} so far"
+    return scene.close(canvas, title, alarm=not boundary.complete)
+
+
+def _relation(boundary: Boundary, sign: str) -> str:
+    kind = "logit" if outlines.is_of_logits(boundary) else "output"
+    which = f" {boundary.output}" if boundary.network.n_outputs > 1 else ""
+    return f"{kind}{which} {sign} {boundary.level:.10g}"
+
+
+def _fill_sides(scene: Scene, canvas: Canvas, boundary: Boundary, segments: Floats) -> None:
+    cells = outlines.class_cells(boundary, scene.search)
+    if boundary.level is not None:
+        # Not the classes' own colours, which labelled points may wear in the same picture.
+        sides = np.array([tint(GREY, 0.7), class_colours(6)])
+        fill_territories(canvas, cells, [_relation(boundary, sign) for sign in "<>"], sides)
+        return
+    labels = class_labels(boundary.network)
+    polygons = fill_territories(canvas, cells, labels, scene.choose_colours(cells.winners))
+    if canvas.dimension == 2 and len(np.unique(cells.winners)) > 2:
+        name_territories(canvas, polygons, cells.winners, labels, segments)
+
+
+def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
+    if np.any(boundary.dimensions == canvas.dimension):
+        polygons = canvas.outline(outlines.plateau_cells(boundary))
+        style = {"hatch": "////", "edgecolor": INK}
+        canvas.fill(polygons, one_ink(polygons), tint(PALE, 0)[None], zorder=PLATEAUS, **style)
+        state = "tie" if boundary.level is None else _relation(boundary, "=")
+        canvas.key[f"plateau: {state}"] = Patch(facecolor=PALE, linewidth=0, **style)
+
+
+def _segments(boundary: Boundary, window: Box) -> Floats:
+    """(n, 2, 2): the surface pieces, reaching across the window if they are endless.
+
+    In one dimension they are points, (n, 1, 1).
+    """
+    problem = outlines.problem_of(boundary)
+    axes = problem.flat.free
+    if len(axes) == 1 or outlines.domain_cell(problem).is_bounded:
+        return boundary.vertices[:, axes][boundary.faces]
+    ends = [_ends(piece, axes, window) for piece in boundary if piece.dimension == 1]
+    return np.reshape(ends, (-1, 2, 2))
+
+
+def _ends(piece: Piece, axes: Integers, window: Box) -> Floats:
+    """(2, 2): the ends of a segment; or of as much of a ray or line as the window could show."""
+    vertices, rays = piece.vertices[:, axes], piece.rays[:, axes]
+    size = window.upper - window.lower
+    reach = 2 + np.abs((vertices[0] - window.lower) / size).sum()
+    far = vertices[0] + reach * rays / np.abs(rays / size).max(axis=1, keepdims=True)
+    return np.vstack([vertices, far])[-2:]

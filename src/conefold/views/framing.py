@@ -1,0 +1,105 @@
+"""What surrounds the cells in a picture: its limits, axis names, title and legend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from conefold.arrays import Floats
+from conefold.network.names import as_names
+from conefold.queries.outlines import domain_cell
+from conefold.queries.problem import Problem
+from conefold.sets import Box
+from conefold.views.canvas import BACKDROP, LINES, Canvas, one_ink
+from conefold.views.style import ALARM, INK, add_legend, literal, shortened, tint
+from conefold.views.window import bulk_of, window_around
+
+_MOST_STRETCH = 3.0  # a window up to this oblong keeps its angles
+_MOST_FIXED = 4  # inputs whose fixed values are spelled out
+
+
+def coordinate_names(problem: Problem, names: Sequence[str] | None) -> Sequence[str]:
+    """A name for each of the domain's coordinates."""
+    size = problem.domain.n_coordinates
+    own = problem.slice.names if problem.slice else problem.network.feature_names
+    letter = "u" if problem.slice else "x"
+    return as_names(names, "names", size) or own or [f"{letter}{i}" for i in range(size)]
+
+
+def choose_window(problem: Problem, ax: Axes, vertices: Floats, points: Floats) -> Box:
+    """The whole domain if it is bounded. Else what the axes show already, or where the action is.
+
+    `vertices` of the result and data `points` are (n, dimension).
+    """
+    flat = problem.flat
+    if np.isfinite([flat.lower, flat.upper]).all() and not len(flat.walls):
+        return Box(flat.lower, flat.upper)
+    domain = domain_cell(problem)
+    if domain.is_bounded:
+        return Box(domain.vertices.min(axis=0), domain.vertices.max(axis=0))
+    if ax.has_data():
+        return Box(*np.sort([ax.get_xlim(), ax.get_ylim()][: flat.dimension]).T)
+    inside = np.all((points >= flat.lower) & (points <= flat.upper), axis=1)
+    inside &= np.all(points @ flat.walls[:, :-1].T + flat.walls[:, -1] >= 0, axis=1)
+    return window_around(points[inside] if inside.any() else bulk_of(vertices), problem)
+
+
+def frame(canvas: Canvas, problem: Problem, names: Sequence[str], *, snug: bool = True) -> None:
+    """Make the axes show the window, without a margin if `snug`, and name them."""
+    ax, window, flat = canvas.ax, canvas.window, problem.flat
+    corners, is_plane = np.array([window.lower, window.upper]), canvas.dimension == 2
+    ax.update_datalim(corners[:, [0, -1]], updatey=is_plane)
+    if snug:
+        sticky = ax.collections[-1].sticky_edges
+        for edges, bounds in zip((sticky.x, sticky.y), corners.T, strict=False):
+            edges.extend(bounds)
+    ax.autoscale_view(scaley=is_plane)
+    ax.set_xlabel(literal(shortened(names[flat.free[0]], 70)))
+    if is_plane:
+        ax.set_ylabel(literal(shortened(names[flat.free[1]], 60)))
+        width, height = np.abs(np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1))
+        alike = max(width, height) <= _MOST_STRETCH * min(width, height)
+        ax.set_aspect("equal" if alike else "auto")
+    if len(flat.walls):
+        canvas.stroke(canvas.outline(domain_cell(problem)), edgecolors=INK, lw=0.8, zorder=LINES)
+
+
+def mark_missing(canvas: Canvas, problem: Problem, label: str) -> None:
+    """Hatch the domain, so that whatever is not drawn over shows as missing."""
+    domain, style = canvas.outline(domain_cell(problem)), {"hatch": "xxx", "edgecolor": "#c9ccd3"}
+    canvas.fill(domain, one_ink(domain), tint("white", 0)[None], zorder=BACKDROP, **style)
+    canvas.key[label] = Patch(facecolor="white", **style)
+
+
+def caption(
+    canvas: Canvas, problem: Problem, names: Sequence[str], title: str, *, alarm: bool = False
+) -> None:
+    """Add the legend's entries, and the title unless there is one. An `alarm` is always shown."""
+    ax, legend = canvas.ax, canvas.ax.get_legend()
+    if alarm or not any(ax.get_title(side) for side in ("left", "center")):
+        ax.set_title(literal(title), loc="center", color=ALARM if alarm else INK, pad=8)
+    if fixed := _fixed_inputs(problem, names):
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{literal(fixed)}")
+    entries = {}
+    if legend is not None:
+        texts = (text.get_text().replace(r"\$", "$") for text in legend.get_texts())
+        entries = {text: it for text, it in zip(texts, legend.legend_handles, strict=True) if it}
+    entries |= canvas.key
+    if canvas.key:
+        add_legend(ax, list(entries.values()), list(entries))
+
+
+def _fixed_inputs(problem: Problem, names: Sequence[str]) -> str:
+    """What becomes of the coordinates that have no axis."""
+    flat = problem.flat
+    if not len(flat.tied):
+        return ""
+    if flat.ties[:, :-1].any():
+        return "(seen along the other inputs, which follow from these)"
+    if len(flat.tied) > _MOST_FIXED:
+        return f"(the other {len(flat.tied):,} inputs are fixed)"
+    values = sorted(zip(flat.tied, flat.ties[:, -1], strict=True))
+    return "at " + ", ".join(f"{shortened(names[i], 24)} = {value:g}" for i, value in values)

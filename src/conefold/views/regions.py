@@ -1,0 +1,103 @@
+"""Pictures of linear regions."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Floats, as_floats
+from conefold.errors import InputError
+from conefold.queries import Region, Regions, outlines
+from conefold.sets import Box
+from conefold.views import shading
+from conefold.views.canvas import LINES, Canvas, one_ink
+from conefold.views.framing import mark_missing
+from conefold.views.scene import Extras, Scene
+from conefold.views.style import INK, PALETTE, tint
+from conefold.views.territories import class_labels, fill_territories
+from conefold.views.window import window_around
+
+Shade = Literal["mosaic", "class", "gradient", "size"]
+
+_MOST_OUTLINED = 150_000  # beyond this, a region is hardly wider than a line
+
+
+def draw_regions(
+    regions: Regions, ax: Axes | None, extras: Extras, *, shade: Shade | ArrayLike = "mosaic"
+) -> Axes:
+    scene = Scene(outlines.problem_of(regions), extras)
+    shade = _as_shade(shade, len(regions))
+    cells = outlines.region_cells(regions)
+    canvas = scene.open(ax, cells.vertices)
+    if not regions.complete:
+        mark_missing(canvas, scene.problem, "regions\nleft out")
+    polygons = canvas.outline(cells)
+    _fill(scene, canvas, regions, polygons, shade)
+
+    # Lines thin out as regions crowd, so that they take about the same share of the picture.
+    crowding = np.sqrt(len(regions)) if canvas.dimension == 2 else len(regions) / 2
+    if len(regions) <= _MOST_OUTLINED:
+        width = float(np.clip(16 / (crowding + 1), 0.08, 0.7))
+        canvas.stroke(polygons, edgecolors=INK, linewidths=width, alpha=0.45)
+    if canvas.dimension == 1:
+        scene.graph(canvas, cells)
+    title = f"{len(regions):,} linear region{'' if len(regions) == 1 else 's'}"
+    if not regions.complete:
+        title = f"Incomplete: {title} of the partition"
+    return scene.close(canvas, title, alarm=not regions.complete)
+
+
+def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
+    """One region, close up; or picked out, on axes that show the others."""
+    scene = Scene(outlines.problem_of(region), extras)
+    cells = outlines.region_cells(outlines.alone(region))
+    window, vertices = None, cells.vertices
+    if cells.is_bounded:
+        window = Box(vertices.min(axis=0), vertices.max(axis=0))
+    elif ax is None or not ax.has_data():
+        window = window_around(vertices, scene.problem)
+    canvas = scene.open(ax, vertices, window=window)
+    polygons = canvas.outline(cells)
+    colour = tint(PALETTE[1], 0.2)[None]
+    canvas.fill(polygons, one_ink(polygons), colour, alpha=0.75, zorder=LINES)
+    canvas.stroke(polygons, edgecolors=INK, linewidths=1.3, joinstyle="round", zorder=LINES)
+    if canvas.dimension == 1:
+        scene.graph(canvas, cells)
+    return scene.close(canvas, "One linear region", snug=not cells.is_bounded)
+
+
+def _as_shade(shade: Shade | ArrayLike, n_regions: int) -> str | Floats:
+    if isinstance(shade, str):
+        if shade in get_args(Shade):
+            return shade
+        given = repr(shade)
+    else:
+        values = as_floats(shade, "shade", infinite=True)
+        if values.shape == (n_regions,):
+            return values
+        given = f"of shape {values.shape}"
+    raise InputError(
+        f"shade is {given}; choose one of {', '.join(map(repr, get_args(Shade)))}, "
+        f"or give a number for each of the {n_regions:,} regions"
+    )
+
+
+def _fill(
+    scene: Scene, canvas: Canvas, regions: Regions, polygons: outlines.Outlines, shade: str | Floats
+) -> None:
+    if not isinstance(shade, str):
+        shading.fill_by_value(canvas, polygons, shade, "value")
+    elif shade == "class":
+        parts = outlines.class_cells(regions, scene.search)
+        colours = scene.choose_colours(parts.winners)
+        fill_territories(canvas, parts, class_labels(regions.network), colours, grain=True)
+    elif shade == "gradient":
+        shading.fill_by_value(canvas, polygons, shading.gradient_norms(regions), "gradient norm")
+    elif shade == "size":
+        size = "area" if canvas.dimension == 2 else "length"
+        shading.fill_by_value(canvas, polygons, regions.volumes(), size, log=True)
+    else:
+        shading.fill_mosaic(canvas, polygons)

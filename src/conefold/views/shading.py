@@ -1,0 +1,62 @@
+"""Filling regions by a number that each one has."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.patches import Patch
+
+from conefold.arrays import Floats
+from conefold.queries import Regions
+from conefold.queries.outlines import Outlines, problem_of
+from conefold.views.canvas import Canvas
+from conefold.views.style import PALE, PALETTE, tint
+
+_N_LEVELS = 256
+_CHUNK = 2**22  # numbers in the affine maps that are held at once
+
+
+def fill_mosaic(canvas: Canvas, polygons: Outlines) -> None:
+    """Tints of one colour, at random, so that no one reads a meaning into them."""
+    tints = np.linspace(0.25, 0.95, 24)
+    inks = np.random.default_rng(0).integers(len(tints), size=len(polygons.counts))
+    canvas.fill(polygons, inks, tint(PALETTE[0], tints))
+
+
+def fill_by_value(
+    canvas: Canvas, polygons: Outlines, values: Floats, label: str, *, log: bool = False
+) -> None:
+    """Fill by `values` (polygons,) and add a colour bar. An infinite value gets no colour."""
+    finite = np.isfinite(values)
+    usable = values[finite & (values > 0)] if log else values[finite]
+    low, high = (usable.min(), usable.max()) if len(usable) else (1.0, 1.0)
+    if low == high:
+        low, high = sorted((low / 2, low * 2)) if low else (0.0, 1.0)
+    if log:  # a few slivers are far smaller than all else
+        low = min(np.quantile(usable, 0.01), high / 2) if len(usable) else low
+    norm = (LogNorm if log else Normalize)(low, high)
+    shares = np.asarray(norm(np.clip(values, low, high)))
+    inks = np.where(finite, np.rint(shares * (_N_LEVELS - 1)), _N_LEVELS).astype(np.int64)
+    ramp = colormaps["viridis"]
+    palette = np.vstack([ramp(np.linspace(0, 1, _N_LEVELS))[:, :3], tint(PALE, 0)])
+    canvas.fill(polygons, inks, palette)
+    if not finite.all():
+        canvas.key[f"infinite {label}"] = Patch(facecolor=PALE)
+    has_key = bool(canvas.key) or canvas.ax.get_legend() is not None
+    place = canvas.ax.inset_axes((1.03, 0.0, 0.035, 0.55 if has_key else 1.0))
+    extend = "min" if np.any(values < low) else "neither"
+    canvas.ax.figure.colorbar(ScalarMappable(norm, ramp), place, label=label, extend=extend)
+
+
+def gradient_norms(regions: Regions) -> Floats:
+    """(regions,): the most that the logits move, in length, for a unit step within the domain."""
+    flat, net = problem_of(regions).flat, regions.network
+    steps = np.linalg.qr(flat.embed(np.eye(flat.dimension), 0.0).T).Q
+    size = 1 + _CHUNK // (net.n_outputs * len(steps))
+    norms = [np.zeros(0)]
+    for start in range(0, len(regions), size):
+        weights, _ = regions[start : start + size].affine_maps()
+        norms.append(np.linalg.norm(weights @ steps, 2, axis=(1, 2)))
+    return np.concatenate(norms)

@@ -1,0 +1,85 @@
+"""Each class's territory: its colour, its entry in the legend, and its name written on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.patches import Patch
+
+from conefold.arrays import Floats, Integers
+from conefold.network import Network
+from conefold.queries.outlines import Cells, Outlines
+from conefold.views.canvas import LINES, Canvas
+from conefold.views.style import INK, PALETTE, class_colours, literal, shortened, tint
+
+_PALENESS = 0.45  # leaves lines and points to stand out
+_GRAIN = np.linspace(0.3, 0.75, 16)  # the tints among which regions vary
+_MOST_ENTRIES = 44
+_MOST_CANDIDATES = 400
+_LETTER = 0.016  # about the width of a letter, as a share of the axes
+
+
+def class_labels(net: Network) -> Sequence[str]:
+    return net.class_names or [f"class {index}" for index in range(net.n_classes)]
+
+
+def choose_colours(n_classes: int, shown: Integers) -> Floats:
+    """(classes, 3). Where classes outnumber the palette, the `shown` ones get the first pick."""
+    ranks = np.arange(n_classes)
+    if n_classes > len(PALETTE):
+        ranks = np.argsort(np.argsort(~np.isin(ranks, shown), kind="stable"))
+    return np.asarray(class_colours(ranks) * 0.6 ** (ranks // len(PALETTE) % 3)[:, None])
+
+
+def fill_territories(
+    canvas: Canvas, cells: Cells, labels: Sequence[str], colours: Floats, *, grain: bool = False
+) -> Outlines:
+    """Fill the cells by class; with `grain`, in tints that vary from cell to cell."""
+    polygons, winners = canvas.outline(cells), cells.winners
+    tints = _GRAIN if grain else np.array([_PALENESS])
+    picks = np.random.default_rng(0).integers(len(tints), size=len(winners))
+    palette = tint(colours[:, None, :], tints[None, :]).reshape(-1, 3)
+    canvas.fill(polygons, winners * len(tints) + picks, palette)
+    shown = np.unique(winners[polygons.counts > 0])
+    for index in shown[:_MOST_ENTRIES]:
+        label = shortened(labels[index])
+        label += f" ({index})" if label in canvas.key else ""
+        canvas.key[label] = Patch(facecolor=tint(colours[index], _PALENESS))
+    if len(shown) > _MOST_ENTRIES:
+        canvas.key[f"and {len(shown) - _MOST_ENTRIES:,} more"] = Patch(facecolor="none")
+    return polygons
+
+
+def name_territories(
+    canvas: Canvas, polygons: Outlines, winners: Integers, labels: Sequence[str], borders: Floats
+) -> None:
+    """Write each class's name where it has most room, so that colour is not the only clue.
+
+    `borders` (n, 2, 2) are the segments between the classes.
+    """
+    lower, size = canvas.window.lower, canvas.window.upper - canvas.window.lower
+    borders, winners = (borders - lower) / size, winners[polygons.counts > 0]
+    counts = polygons.counts[polygons.counts > 0]
+    centres = np.add.reduceat(polygons.corners, np.cumsum(counts) - counts) / counts[:, None]
+    centres = (centres - lower) / size
+    for index in np.unique(winners):
+        places = centres[winners == index]
+        places = places[:: 1 + len(places) // _MOST_CANDIDATES]
+        room = np.minimum(_distances(places, borders), np.minimum(places, 1 - places).min(axis=1))
+        label = shortened(labels[index], 20)
+        if room.max() > _LETTER * (1 + len(label)) / 2:
+            x, y = lower + size * places[np.argmax(room)]
+            style = {"ha": "center", "va": "center", "color": INK, "clip_on": True}
+            canvas.ax.text(x, y, literal(label), None, zorder=LINES, **style)
+
+
+def _distances(points: Floats, segments: Floats) -> Floats:
+    """(points,): how far the nearest segment is."""
+    starts, steps = (z @ [1, 1j] for z in (segments[:, 0], segments[:, 1] - segments[:, 0]))
+    starts, steps = starts[steps != 0], steps[steps != 0]
+    nearest = []
+    for point in points @ [1, 1j]:
+        along = np.clip(((point - starts) / steps).real, 0, 1)
+        nearest.append(np.abs(starts + along * steps - point).min(initial=np.inf))
+    return np.array(nearest)
