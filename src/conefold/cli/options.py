@@ -1,11 +1,14 @@
 """Options that mean the same for every command that takes them."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from conefold.cli.parsing import parse_integers
 
 if TYPE_CHECKING:
     from conefold.network import Network
@@ -42,11 +45,17 @@ class ModelOptions:
             help="Whether the largest output wins or the smallest. Default: the file's, or max."
         ),
     ] = None
+    input_shape: Annotated[
+        str | None,
+        Option(metavar="SIZES", help="One sample's shape, such as 1,28,28, if the file lacks it."),
+    ] = None
 
     def load(self) -> "Network":
         from conefold.formats import load
 
-        return load(self.model, decision=self.decision and self.decision.value)
+        sizes = self.input_shape and re.sub(r"[x×]", ",", self.input_shape).strip("()[], ")
+        shape = None if sizes is None else parse_integers(sizes, "--input-shape")
+        return load(self.model, decision=self.decision and self.decision.value, input_shape=shape)
 
 
 @dataclass(frozen=True)
@@ -69,3 +78,8 @@ class SearchOptions:
     def keywords(self) -> dict[str, Any]:
         """These options as every question takes them."""
         return {"workers": self.workers, "timeout": self.timeout, "progress": self.progress}
+
+    @property
+    def for_pictures(self) -> dict[str, Any]:
+        """These options as `cf.plot` takes them."""
+        return {"workers": self.workers, "progress": self.progress}

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from conefold.errors import InputError
+
+if TYPE_CHECKING:
+    from conefold.network import Network
+    from conefold.sets import Domain
 
 Writer = Callable[..., None]
 """Takes a result, a path and the options of `cf.plot`, and writes the file whole or not at all."""
@@ -34,6 +38,14 @@ def choose_writer(path: Path, writers: Mapping[str, Writer] = PICTURES) -> Write
         raise InputError(f"cannot write {path}: end the name with {endings}")
     check_writable(path)
     return writer
+
+
+def check_drawable(net: "Network", domain: "Domain | None") -> None:
+    """Refuse a domain that no picture can show."""
+    from conefold.queries.problem import pose
+    from conefold.views.window import check_dimension
+
+    check_dimension(pose(net, domain).flat.dimension)
 
 
 def check_writable(path: Path) -> None:

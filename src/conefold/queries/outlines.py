@@ -109,13 +109,15 @@ def class_cells(result: Regions | Boundary, options: Options) -> Cells:
         if not result.complete:
             request = Request(Goal.CLASS_CELLS, vertices=True)
             return Cells(problem, geometry.visit(problem, request, result._words))
-    return Cells(problem, Batch.join(list(Run(problem, Goal.CLASS_CELLS, options))))
+    parts = Batch.join(list(Run(problem, Goal.CLASS_CELLS, options)))
+    if isinstance(result, Boundary) and result.level is not None:  # a plateau is on neither side
+        parts = parts.take(np.flatnonzero(Lookup(_plateaus(result)).find(parts.patterns) < 0))
+    return Cells(problem, parts)
 
 
 def plateau_cells(boundary: Boundary) -> Cells:
     """The regions that lie wholly at the level."""
-    patterns = boundary._batch.patterns[~boundary._is_surface]
-    return _visit(replace(boundary._problem, scores=None), patterns)
+    return _visit(replace(boundary._problem, scores=None), _plateaus(boundary))
 
 
 def domain_cell(problem: Problem) -> Cells:
@@ -128,6 +130,10 @@ def domain_cell(problem: Problem) -> Cells:
 def is_of_logits(boundary: Boundary) -> bool:
     """Whether the level of a level set is that of a logit which a head follows."""
     return boundary._question.logits and boundary.network.head is not None
+
+
+def _plateaus(boundary: Boundary) -> Words:
+    return boundary._batch.patterns[~boundary._is_surface]
 
 
 def _visit(problem: Problem, patterns: Words) -> Cells:

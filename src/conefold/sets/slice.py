@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Booleans, Floats, as_floats, as_points
+from conefold.arrays import Booleans, Floats, as_floats, as_index, as_points
 from conefold.errors import InputError
 from conefold.sets.box import Box, as_rows
 from conefold.sets.polyhedron import Polyhedron
@@ -75,7 +75,34 @@ class Slice:
                 "or in line; pick other points, or fewer"
             )
         directions = _orthonormal(offsets[1:])
-        return cls(rows[0], directions, Box.enclosing(offsets @ directions.T, margin=margin))
+        within = Box.enclosing(offsets @ directions.T, margin=margin)
+        names = names_through([f"point {index}" for index in range(len(rows))])
+        return cls(rows[0], directions, within, names=names)
+
+    @classmethod
+    def along(
+        cls,
+        point: ArrayLike,
+        inputs: Iterable[int],
+        within: Box | Polyhedron | None = None,
+        *,
+        names: Iterable[str] | None = None,
+    ) -> Slice:
+        """The slice on which the `inputs` with these indices vary, and the rest are as in `point`.
+
+        Its coordinates are those inputs themselves, in the order given.
+
+        >>> Slice.along([1, 2, 3], [2, 0]).embed([30, 10]).tolist()
+        [10.0, 2.0, 30.0]
+        """
+        origin = as_floats(point, "point").flatten()
+        listed = inputs if isinstance(inputs, Iterable) else [inputs]
+        chosen = [as_index(index, len(origin), "an entry of inputs") for index in listed]
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise InputError(f"the inputs to vary are {chosen}; give one or more, each once")
+        directions = np.zeros((len(chosen), len(origin)))
+        directions[np.arange(len(chosen)), chosen], origin[chosen] = 1.0, 0.0
+        return cls(origin, directions, within, names=names or [f"x{index}" for index in chosen])
 
     @classmethod
     def principal(cls, X: ArrayLike, *, dimension: int = 2, margin: float = 0.1) -> Slice:
@@ -139,9 +166,14 @@ class Slice:
             raise InputError("two slices cannot be intersected; give one as a Polyhedron")
         if not isinstance(other, Box | Polyhedron):
             return NotImplemented
-        walls = as_set(other, len(self.origin), "the other set", "input").as_polyhedron()
-        pulled_back = Polyhedron(walls.A @ self.directions.T, walls.b - walls.A @ self.origin)
-        return Slice(self.origin, self.directions, self.within & pulled_back, names=self.names)
+        other = as_set(other, len(self.origin), "the other set", "input")
+        if isinstance(other, Box):  # as a polyhedron it would take inputs² numbers
+            A = np.vstack([0.0 - self.directions.T, self.directions.T])
+            b = np.concatenate([self.origin - other.lower, other.upper - self.origin])
+            A, b = A[np.isfinite(b)], b[np.isfinite(b)]
+        else:
+            A, b = other.A @ self.directions.T, other.b - other.A @ self.origin
+        return Slice(self.origin, self.directions, self.within & Polyhedron(A, b), names=self.names)
 
     __rand__ = __and__
 
@@ -165,6 +197,13 @@ def as_set(given: object, size: int, name: str, per: str) -> Box | Polyhedron:
             f"{name} has {given.n_coordinates} coordinates, but needs {size}: one for each {per}"
         )
     return given
+
+
+def names_through(points: Sequence[str]) -> list[str]:
+    """Names for the coordinates of the slice through the points that are called so."""
+    first, second, *others = points
+    across = [f"across, towards {name} (input units)" for name in others]
+    return [f"from {first} towards {second} (input units)", *across]
 
 
 def _as_names(names: Iterable[str] | None, count: int) -> tuple[str, ...] | None:

@@ -67,6 +67,7 @@ def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
         polygons = canvas.outline(outlines.plateau_cells(boundary))
         style = {"hatch": "////", "edgecolor": INK}
         canvas.fill(polygons, one_ink(polygons), tint(PALE, 0)[None], zorder=PLATEAUS, **style)
+        canvas.stroke(polygons, edgecolors=INK, linewidths=0.6, zorder=PLATEAUS)
         state = "tie" if boundary.level is None else _relation(boundary, "=")
         canvas.key[f"plateau: {state}"] = Patch(facecolor=PALE, linewidth=0, **style)
 

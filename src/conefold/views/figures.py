@@ -14,7 +14,7 @@ DOTS_PER_INCH = 200
 
 def save_picture(thing: object, path: str | os.PathLike[str], **options: Any) -> None:
     """Write what `plot` draws to a file, whose ending picks the format."""
-    figure = Figure(figsize=SIZE, layout="constrained")
+    figure = Figure(figsize=SIZE, layout="compressed")
     plot(thing, figure.add_subplot(), **options)
     save_figure(figure, path)
 

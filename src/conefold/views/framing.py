@@ -74,15 +74,13 @@ def mark_missing(canvas: Canvas, problem: Problem, label: str) -> None:
     canvas.key[label] = Patch(facecolor="white", **style)
 
 
-def caption(
-    canvas: Canvas, problem: Problem, names: Sequence[str], title: str, *, alarm: bool = False
-) -> None:
-    """Add the legend's entries, and the title unless there is one. An `alarm` is always shown."""
+def inscribe(canvas: Canvas, title: str, caption: str, *, alarm: bool = False) -> None:
+    """Add the caption and the legend's entries; and the title, if it is the first or an `alarm`."""
     ax, legend = canvas.ax, canvas.ax.get_legend()
     if alarm or not any(ax.get_title(side) for side in ("left", "center")):
         ax.set_title(literal(title), loc="center", color=ALARM if alarm else INK, pad=8)
-    if fixed := _fixed_inputs(problem, names):
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{literal(fixed)}")
+    if caption:
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{literal(caption)}")
     entries = {}
     if legend is not None:
         texts = (text.get_text().replace(r"\$", "$") for text in legend.get_texts())
@@ -92,14 +90,22 @@ def caption(
         add_legend(ax, list(entries.values()), list(entries))
 
 
+def describe_view(problem: Problem, names: Sequence[str]) -> str:
+    """What the picture leaves unseen."""
+    remarks = [_fixed_inputs(problem, names)]
+    if not domain_cell(problem).is_bounded:
+        remarks.append("part of an unbounded domain")
+    return "; ".join(filter(None, remarks))
+
+
 def _fixed_inputs(problem: Problem, names: Sequence[str]) -> str:
     """What becomes of the coordinates that have no axis."""
     flat = problem.flat
     if not len(flat.tied):
         return ""
     if flat.ties[:, :-1].any():
-        return "(seen along the other inputs, which follow from these)"
+        return "the other coordinates follow from these"
     if len(flat.tied) > _MOST_FIXED:
-        return f"(the other {len(flat.tied):,} inputs are fixed)"
+        return f"the other {len(flat.tied):,} inputs are fixed"
     values = sorted(zip(flat.tied, flat.ties[:, -1], strict=True))
     return "at " + ", ".join(f"{shortened(names[i], 24)} = {value:g}" for i, value in values)

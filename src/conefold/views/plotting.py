@@ -24,6 +24,7 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
         labels: (n,) the points' classes, by name or by index.
         notes: text to write beside some points, such as {0: "start"}.
         names: one for each coordinate of the domain; by default the network's or the slice's.
+        caption: a line under the picture; by default it says which inputs are fixed.
         window: a `Box` with a range for each axis; by default all of a bounded domain.
         shade: for `Regions`: "mosaic", "class", "gradient", "size", or a number for each region.
         fill: for a `Boundary`: False draws its lines alone, to go on top of another picture.

@@ -31,6 +31,7 @@ class Extras:
     labels: ArrayLike | None = None
     notes: Mapping[int, str] | None = None
     names: Sequence[str] | None = None
+    caption: str | None = None
     window: Box | None = None
     workers: int | None = None
     progress: bool | None = None
@@ -43,6 +44,9 @@ class Scene:
         check_dimension(problem.flat.dimension)
         self.problem, self.search = problem, Options(extras.workers, None, extras.progress, "auto")
         self._names = framing.coordinate_names(problem, extras.names)
+        self._caption = extras.caption
+        if self._caption is None:
+            self._caption = framing.describe_view(problem, self._names)
         self._points = place_points(problem, extras.points, extras.labels, extras.notes)
         self._window = extras.window and as_window(extras.window, problem.flat.dimension)
         self.colours = self.choose_colours(np.zeros(0, np.int64))
@@ -74,5 +78,5 @@ class Scene:
         """Put the points on top, and the frame around it all."""
         draw_points(canvas, self._points, self.colours)
         framing.frame(canvas, self.problem, self._names, snug=snug or self._window is not None)
-        framing.caption(canvas, self.problem, self._names, title, alarm=alarm)
+        framing.inscribe(canvas, title, self._caption or "", alarm=alarm)
         return canvas.ax

@@ -20,7 +20,7 @@ _CHUNK = 2**22  # numbers in the affine maps that are held at once
 
 def fill_mosaic(canvas: Canvas, polygons: Outlines) -> None:
     """Tints of one colour, at random, so that no one reads a meaning into them."""
-    tints = np.linspace(0.25, 0.95, 24)
+    tints = np.linspace(0.25 if canvas.dimension == 2 else 0.75, 0.95, 24)  # pale behind a graph
     inks = np.random.default_rng(0).integers(len(tints), size=len(polygons.counts))
     canvas.fill(polygons, inks, tint(PALETTE[0], tints))
 

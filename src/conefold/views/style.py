@@ -66,7 +66,7 @@ def new_axes(ax: Axes | None = None, **options: Any) -> Axes:
         return ax
     from matplotlib import pyplot
 
-    axes: Axes = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot(**options)
+    axes: Axes = pyplot.figure(figsize=SIZE, layout="compressed").add_subplot(**options)
     return axes
 
 

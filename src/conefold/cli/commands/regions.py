@@ -1,26 +1,72 @@
 """conefold regions"""
 
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
 from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, ModelOptions, SearchOptions
-from conefold.cli.printing import counted, show
+from conefold.cli.printing import counted, note, show
+from conefold.cli.saving import PICTURES, PictureFile, check_drawable, choose_writer
+from conefold.errors import Incomplete, InputError
+
+WRITERS = {**PICTURES}
+
+
+class Shade(StrEnum):
+    MOSAIC = "mosaic"
+    CLASS = "class"
+    GRADIENT = "gradient"
+    SIZE = "size"
 
 
 def command(
     model: ModelOptions,
     where: DomainOptions,
+    *,
+    out: PictureFile = None,
+    shade: Annotated[
+        Shade | None,
+        Option(metavar="BY", help="Colour the picture by class, gradient or size, or as a mosaic."),
+    ] = None,
+    as_json: Json = False,
     search: SearchOptions,
     cell: CellKind = Cell.auto,
-    as_json: Json = False,
 ) -> None:
     """Count or draw the linear regions.
 
     Examples:
-      conefold regions model.onnx --box=-1:1
+      conefold regions model.onnx --box=-1:1 --json
+      conefold regions model.onnx --box=-1:1,-1:1,0.5 --out regions.png --shade class
+      conefold regions model.onnx --data points.csv --row 0 --radius 0.01 --clip 0:1
     """
+    if shade and not out:
+        raise InputError("--shade colours a picture; name one, as --out regions.png")
+    write = out and choose_writer(out, WRITERS)
     net = model.load()
     scene = where.scene(net)
+    if out and out.suffix.lower() in PICTURES:
+        check_drawable(net, scene.domain)
 
-    from conefold.queries import count_regions
+    from conefold.queries import count_regions, regions
 
-    count = count_regions(net, scene.domain, cell=cell.value, **search.keywords)
-    show({"regions": count}, [counted(count, "region")], as_json=as_json)
+    found: Any
+    try:
+        question = regions if out else count_regions
+        found, cut_short = question(net, scene.domain, cell=cell.value, **search.keywords), None
+    except Incomplete as error:
+        found, cut_short = error.partial, error
+
+    count = len(found) if out else found
+    if cut_short:  # a program that reads "regions" must not take the part for the whole
+        facts = {"regions": None, "complete": False, "found": count}
+        show(facts, [f"incomplete: at least {counted(count, 'region')}"], as_json=as_json)
+    else:
+        show({"regions": count, "complete": True}, [counted(count, "region")], as_json=as_json)
+    if out and write:
+        shading = (shade or Shade.MOSAIC).value
+        write(found, out, shade=shading, **scene.plot_options, **search.for_pictures)
+        note(f"wrote {out}")
+    if cut_short:
+        raise cut_short

@@ -1,0 +1,128 @@
+"""conefold demo"""
+
+import math
+import shlex
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from conefold.cli.options import Json
+from conefold.cli.printing import columns, note, show
+from conefold.cli.saving import check_writable, choose_writer
+
+if TYPE_CHECKING:
+    from conefold.arrays import Floats, Integers
+    from conefold.network import Network
+
+_NAME = "conefold-demo"
+_ARMS = ("blue", "amber", "green")  # as the palette draws them
+_WIDTHS = (32, 32, 32)
+
+
+def command(
+    out: Annotated[
+        Path,
+        Option(metavar="FILE", help="The picture, as .png or .svg.", readable=False),
+    ] = Path(f"{_NAME}.png"),
+    as_json: Json = False,
+) -> None:
+    """Train a small network and draw its exact regions and boundary.
+
+    The model and its data are saved beside the picture, as conefold-demo.onnx and
+    conefold-demo.csv, to try the other commands on.
+
+    Examples:
+      conefold demo
+      conefold demo --out spirals.svg
+    """
+    choose_writer(out)
+    model, data = (out.with_name(_NAME + ending) for ending in (".onnx", ".csv"))
+    check_writable(model)
+    check_writable(data)
+
+    from conefold.queries import boundary, count_regions, regions
+    from conefold.sets import Box
+    from conefold.views.figures import save_figure
+    from conefold.views.showcase import showcase
+
+    note("training a small network on three spirals")
+    X, y = _spirals()
+    net = _train(X, y)
+    net.save(model)
+    _save_data(X, y, data)
+    everywhere = count_regions(
+        net, Box(-math.inf, math.inf)
+    )  # and now the search is compiled, or loaded
+    started = time.perf_counter()
+    found, edge = regions(net), boundary(net)
+    seconds = time.perf_counter() - started
+    save_figure(showcase(found, edge, X, y), out)
+
+    facts = {"regions": len(found), "regions_in_plane": everywhere, "pieces": len(edge)}
+    files = {"picture": str(out), "model": str(model), "data": str(data)}
+    right = int((net.predict(X) == y).sum())
+    results = [
+        ("", f"{len(found):,}", f"linear regions in the square, {everywhere:,} in the whole plane"),
+        ("", f"{len(edge):,}", f"straight pieces of decision boundary, {edge.measure():.4f} long"),
+    ]
+    lines = [
+        f"A network of {net.n_units} ReLUs gets {right} of {len(X)} points right. It has",
+        "",
+        *columns(results, right=[1]),
+        "",
+        f"All were found exactly, with no grid and no sampling, in {seconds:.2f} s.",
+        f"The picture is {out}. Next, try:",
+        "",
+        *_suggestions(*(shlex.quote(str(path)) for path in (model, data))),
+    ]
+    show(facts | files, lines, as_json=as_json)
+
+
+def _suggestions(model: str, data: str) -> list[str]:
+    return [
+        f"  conefold info {model}",
+        f"  conefold regions {model} --shade gradient --out gradient.png",
+        f"  conefold boundary {model} --data {data} --target arm --out arms.png",
+    ]
+
+
+def _spirals(n_points: int = 600) -> tuple["Floats", "Integers"]:
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    arms = np.arange(n_points) % len(_ARMS)
+    radii = np.sqrt(rng.uniform(0.005, 1.0, n_points))
+    angles = 2 * np.pi * (arms / len(_ARMS) + 1.05 * radii)
+    X = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.round(X + rng.normal(scale=0.025, size=X.shape), 4), arms
+
+
+def _train(X: "Floats", y: "Integers") -> "Network":
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+
+    from conefold.network import Network
+    from conefold.sets import Box
+
+    fitted = MLPClassifier(_WIDTHS, solver="lbfgs", alpha=0.01, max_iter=300, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted.fit(X, y)
+    return Network.from_arrays(
+        [weight.T for weight in fitted.coefs_],
+        fitted.intercepts_,
+        head="softmax",
+        feature_names=["x", "y"],
+        class_names=_ARMS,
+        domain=Box([-1.15, -1.15], [1.15, 1.15]),
+    )
+
+
+def _save_data(X: "Floats", y: "Integers", path: Path) -> None:
+    from conefold.formats import whole_file
+
+    rows = [f"{first},{second},{_ARMS[arm]}" for (first, second), arm in zip(X, y, strict=True)]
+    with whole_file(path) as temporary:
+        temporary.write_text("\n".join(["x,y,arm", *rows, ""]))

@@ -1,0 +1,109 @@
+"""The options that read a file of data points."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from conefold.errors import InputError
+
+if TYPE_CHECKING:
+    from conefold.arrays import Floats
+    from conefold.formats.tables import Table
+    from conefold.network import Network
+
+_SMALLEST_IMAGE = 64  # pixels
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows of a data file, as a network's inputs."""
+
+    X: "Floats"  # (rows, inputs)
+    labels: Sequence[Any] | None  # (rows,)
+    names: Sequence[str] | None  # (inputs,)
+
+    def row(self, index: int, option: str) -> "Floats":
+        """(inputs,): the row that `option` asks for."""
+        if not 0 <= index < len(self.X):
+            raise InputError(
+                f"{option}: there is no row {index}; the file's rows of data count from 0 to "
+                f"{len(self.X) - 1}"
+            )
+        point: Floats = self.X[index]
+        return point
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """A table of points."""
+
+    data: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table with one point a row. Pictures show the points.",
+            readable=False,
+        ),
+    ] = None
+    target: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The table's column of labels, by name or by index from 0."),
+    ] = None
+    divide_by: Annotated[
+        float | None,
+        Option(metavar="NUMBER", help="Divide the table's inputs, as pixels by 255."),
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether row one names the columns. Default: detect."),
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+
+    def read(self, net: "Network") -> Sample | None:
+        """The table's points, or None if there is no table."""
+        if self.data is None:
+            for name, value in vars(self).items():
+                if value is not None:
+                    raise needs_data(f"--{name.replace('_', '-')}")
+            return None
+        if self.divide_by is not None and not 0 < self.divide_by < math.inf:
+            raise InputError(f"--divide-by is {self.divide_by:g}; give a positive number")
+
+        from conefold.formats.tables import inputs_for, read_table
+
+        table, labels = read_table(self.data, header=self.header, sheet=self.sheet), None
+        if self.target is not None:
+            table, labels = table.without(self.target), _labels(table, self.target, net)
+        X = inputs_for(table, net)
+        if self.divide_by is None and net.domain is None and _are_raw_pixels(X):
+            warnings.warn(
+                "the data look like pixels from 0 to 255. If the model expects 0 to 1, add "
+                "--divide-by 255; if not, --divide-by 1 ends this warning",
+                stacklevel=1,
+            )
+        header = table.names if len(table.columns) == net.n_inputs else None
+        return Sample(X / (self.divide_by or 1.0), labels, net.feature_names or header)
+
+
+def needs_data(option: str) -> InputError:
+    return InputError(f"{option} is about a table of points; name the file with --data")
+
+
+def _labels(table: "Table", target: str, net: "Network") -> Sequence[Any]:
+    from conefold.formats.tables import classes_for
+
+    try:
+        classes = classes_for(table, target, net)
+    except InputError:  # they need not be classes: a regression has labels too
+        return list(table.labels(target))
+    return [(net.class_names or range(net.n_classes))[index] for index in classes]
+
+
+def _are_raw_pixels(X: "Floats") -> bool:
+    in_range = X.min() >= 0 and 250 <= X.max() <= 255
+    return bool(X.shape[1] >= _SMALLEST_IMAGE and in_range and not (X % 1).any())
