@@ -5,12 +5,13 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network.layer import Matrix
 from conefold.sets.scales import power_of_two
-from conefold.tolerance import DOUBT, INDEPENDENCE, NOISE, ROUNDOFF
+from conefold.tolerance import INDEPENDENCE, MEMBERSHIP, NOISE, ROUNDOFF
 
 RELIABLE = math.sqrt(ROUNDOFF)
 """A result is unreliable when rounding may have taken more than half of its digits."""
@@ -73,13 +74,13 @@ def dual_basis(matrix: Floats) -> Floats:
     else:  # scaling the columns would change what is orthogonal to the kernel
         basis = orthonormal(normals)
         dual = np.linalg.solve(basis @ normals.T, basis)
-    # An entry that refinement would cancel is rounding in the place of a true zero. The second
-    # round finds the much smaller entries that such rounding had hidden.
-    for _ in range(2):
-        residual = identity - dual @ normals.T
-        dual[np.abs(dual + residual @ dual) <= DOUBT * (np.abs(residual) @ np.abs(dual))] = 0.0
-    refined = dual + (dual != 0) * ((identity - dual @ normals.T) @ dual)
-    return np.asarray(refined / rows[:, None])
+    dual += (identity - dual @ normals.T) @ dual
+    # Rounding in the place of a true zero would lift projected points off their faces. So tiny
+    # entries are dropped from each vector that is as dual to the rows without them.
+    sizes = np.abs([dual, dual * columns])
+    clean = np.where(np.all(sizes <= NOISE * sizes.max(axis=2, keepdims=True), axis=0), 0.0, dual)
+    misses = np.abs(identity - clean @ normals.T) > MEMBERSHIP * (np.abs(clean) @ np.abs(normals).T)
+    return np.where(misses.any(axis=1, keepdims=True), dual, clean) / rows[:, None]
 
 
 def orthonormal(matrix: Floats, *, complete: bool = False) -> Floats:
@@ -109,7 +110,7 @@ def product(left: Floats, right: Floats, plus: Floats | float = 0.0) -> Floats:
 
 
 def dense(matrix: Matrix) -> Floats:
-    check_size(*matrix.shape, "the layer's weight")
+    check_size(matrix.shape[0], matrix.shape[1], "the layer's weight")
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
@@ -121,6 +122,6 @@ def check_size(rows: int, columns: int, what: str) -> None:
         )
 
 
-def _ratio(singular_values: Floats) -> float:
+def _ratio(singular_values: NDArray[np.floating]) -> float:
     largest, smallest = float(singular_values[0]), float(singular_values[-1])
     return largest / smallest if smallest > 0 else math.inf

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, as_floats, as_points, read_only
 from conefold.cones import algebra
 from conefold.cones.algebra import Spectrum, product, spectrum, warn_if_unreliable
+from conefold.cones.convex import PointSet
+from conefold.cones.curved import Ball, BallPreimage, CurvedPreimage
 from conefold.cones.folding import check_relu
 from conefold.cones.points import as_rows, blocks
+from conefold.cones.preimages import PointPreimage, PolyhedronPreimage
+from conefold.cones.sectors import Sectors, Signs, sectors_mapped_into
 from conefold.errors import InputError
 from conefold.network import Layer
+from conefold.sets import Box, Polyhedron
+from conefold.sets.slice import as_set
 from conefold.tolerance import MEMBERSHIP
-
-Signs = NDArray[np.int8]
 
 
 class Cone:
@@ -90,8 +95,7 @@ class Cone:
             )
         warn_if_unreliable(found, "the matrix of edges", "the layer's weights")
         weight = algebra.dual_basis(rays)
-        cone = cls.__new__(cls)
-        cone._set(weight, product(-weight, tip), found, len(tip))
+        cone = assembled_cone(weight, product(-weight, tip), found, len(tip))
         vars(cone).update(edges=rays)  # the caller's own numbers are better than recomputed ones
         if len(rays) == len(tip):
             vars(cone).update(apex=tip)
@@ -114,7 +118,7 @@ class Cone:
         rank = spectrum(matrix).rank
         algebra.check_size(len(matrix), sum(matrix.shape) - rank, "the lifted weight")
         square = np.hstack([matrix, algebra.unreached(matrix, rank).T])
-        cone = unchecked_cone(square, layer.bias, layer.n_inputs)
+        cone = assembled_cone(square, layer.bias, spectrum(square), layer.n_inputs)
         warn_if_unreliable(cone._spectrum, "the lifted weight", "its apex, edges and projections")
         return cone
 
@@ -156,7 +160,7 @@ class Cone:
     def edges(self) -> Floats:
         """(units, coordinates): the dual basis. Moving along edge i changes only unit i, by 1."""
         if self._spectrum.rank < self.n_units:  # only after a warning: rounding has taken the rank
-            return read_only(np.linalg.pinv(self._weight).T)
+            return read_only(np.asarray(np.linalg.pinv(self._weight).T, np.float64))
         return read_only(algebra.dual_basis(self._weight))
 
     @cached_property
@@ -172,6 +176,28 @@ class Cone:
         algebra.check_size(self.n_coordinates, self.n_coordinates, "the kernel")
         basis = algebra.orthonormal(self._weight, complete=True)[self.n_units :]
         return read_only(product(-basis @ self._weight.T, self.edges, basis))
+
+    @property
+    def sectors(self) -> Sectors:
+        """All 3ⁿ sectors, lazily. `cone.sectors[cone.sector(x)]` is the one that holds x."""
+        ones = np.ones(self.n_units, np.int8)
+        return Sectors(self, -ones, ones)
+
+    @property
+    def forward(self) -> Sectors:
+        """The closed cone λ ≥ 0, on which the layer is affine."""
+        return self.sectors[np.ones(self.n_units)].closure
+
+    @property
+    def backward(self) -> Sectors:
+        """The closed cone λ ≤ 0, which collapses to the apex."""
+        return self.sectors[-np.ones(self.n_units)].closure
+
+    @cached_property
+    def orthant(self) -> Cone:
+        """The cone y ≥ 0 among the layer's outputs. Its sectors are the images of this one's."""
+        size = self.n_units
+        return assembled_cone(np.eye(size), np.zeros(size), Spectrum(size, 1.0, 1.0), size)
 
     def embed(self, X: ArrayLike) -> Floats:
         """(n, coordinates): the inputs `X`, with zeros in a lifted cone's added coordinates."""
@@ -212,6 +238,40 @@ class Cone:
             images[rows] += self.apex
         return images[0] if single else images
 
+    def preimage(self, outputs: Any, *, within: Box | None = None) -> PointSet:
+        """All points that the layer maps to `outputs`, as a set with `contains` and `sample`.
+
+        For a point, or a sector of `orthant` or its closure, the result is convex and has
+        `polyhedron`, `vertices`, `rays` and `lines`. For a `Polyhedron` or a `Box` it is a
+        collection of such cells. `outputs` may also be a `Ball`, or a function that tests rows of
+        outputs; samples of that need a box `within` which to look.
+
+        >>> fibre = Cone([[1, 0], [1, 1]]).preimage([0, 2])
+        >>> fibre.vertices.tolist(), fibre.rays.tolist()
+        ([[0.0, 2.0]], [[-1.0, 1.0]])
+        """
+        if callable(outputs):
+            box = as_set(within, self.n_units, "within", "unit")
+            if not isinstance(box, Box):
+                raise InputError("within must be a Box around the outputs that pass the test")
+            return CurvedPreimage(self, outputs, box)
+        if within is not None:
+            raise InputError("within is for a set that is known only by a test; leave it out")
+        if isinstance(outputs, Sectors):
+            return sectors_mapped_into(self, outputs)
+        if isinstance(outputs, Box | Polyhedron):
+            convex = as_set(outputs, self.n_units, "the set", "unit")
+            return PolyhedronPreimage(self, convex.as_polyhedron())
+        point = as_floats(outputs.centre if isinstance(outputs, Ball) else outputs, "the outputs")
+        if point.ndim > 1 or point.size != self.n_units:
+            raise InputError(
+                f"the outputs have shape {point.shape}; give one point ({self.n_units},), "
+                "with a value for each unit"
+            )
+        if isinstance(outputs, Ball):
+            return BallPreimage(self, outputs)
+        return PointPreimage(self, point.ravel())
+
     def __repr__(self) -> str:
         lift = f", lifted from {self.n_inputs}" if self.n_inputs < self.n_coordinates else ""
         return f"Cone({self.n_units} edges in {self.n_coordinates} coordinates{lift})"
@@ -226,8 +286,8 @@ class Cone:
         return as_rows(X, (self.n_coordinates,))
 
 
-def unchecked_cone(weight: Floats, bias: Floats, n_inputs: int) -> Cone:
+def assembled_cone(weight: Floats, bias: Floats, found: Spectrum, n_inputs: int) -> Cone:
     """The cone of a weight that has full rank in exact arithmetic. The caller does the warning."""
     cone = Cone.__new__(Cone)
-    cone._set(weight, bias, spectrum(weight), n_inputs)
+    cone._set(weight, bias, found, n_inputs)
     return cone

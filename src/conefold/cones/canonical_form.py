@@ -1,0 +1,131 @@
+"""A network rewritten as a chain of projections within one space."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Floats, as_points, read_only
+from conefold.cones import algebra
+from conefold.cones.algebra import RELIABLE, ConditioningWarning, spectrum, warn_if_unreliable
+from conefold.cones.cone import Cone, assembled_cone
+from conefold.cones.folding import Folded, Source, as_network, fold, plain_relu
+from conefold.network import Layer, Network
+from conefold.network.heads import apply_head
+from conefold.network.layer import forward
+
+
+def canonical(net: Source) -> Canonical:
+    """The same function as `net`, as one projection onto a cone for each ReLU layer.
+
+    All cones lie in the space of the inputs, with coordinates added if a layer widens or loses
+    rank. Depth makes them ill-conditioned, which is reported as a `ConditioningWarning`.
+
+    >>> form = canonical(Network.from_arrays([[[1, 0], [1, 1]], [[1, 1]]], [0, 0]))
+    >>> form.trajectory([-1, 3]).tolist(), form([-1, 3]).tolist()
+    ([[-1.0, 3.0], [0.0, 2.0]], [2.0])
+    """
+    network = as_network(net)
+    folded, n_inputs = fold(network), network.n_inputs
+    widths = [layer.n_outputs for layer in folded.hidden]
+    algebra.check_size(max(widths, default=1), max([n_inputs, *widths]), "the widest cone")
+    parameters = plain_relu(folded)
+    added = [algebra.unreached(weight, spectrum(weight).rank) for weight, _ in parameters[:-1]]
+    size = max([n_inputs, *(parameters[k][0].shape[1] + len(new) for k, new in enumerate(added))])
+
+    cones: list[Cone] = []
+    matrix, offset = np.pad(parameters[0][0], ((0, 0), (0, size - n_inputs))), parameters[0][1]
+    for new, (weight, bias) in zip(added, parameters[1:], strict=True):
+        if len(new):  # directions that no point has after the last projection make up the rank
+            spare = cones[-1].kernel[: len(new)] if cones else np.eye(len(new), size, n_inputs)
+            matrix += new.T @ spare
+        cones.append(assembled_cone(matrix, offset, spectrum(matrix), n_inputs))
+        matrix, offset = weight @ matrix, weight @ offset + bias
+    if cones:
+        worst = max(range(len(cones)), key=lambda index: cones[index]._spectrum.amplification)
+        subject = f"cone {worst} of the canonical form"
+        warn_if_unreliable(cones[worst]._spectrum, subject, "its trajectories and outputs")
+    return Canonical(network, tuple(cones), Layer(matrix, offset, slope=1.0), folded)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Canonical:
+    """Projections onto `cones`, one after the other, and then the affine `output`.
+
+    Each evaluation is compared with the `network`, and warns if it has lost half of its digits.
+    """
+
+    network: Network
+    cones: tuple[Cone, ...]
+    output: Layer
+    _folded: Folded
+
+    @property
+    def n_coordinates(self) -> int:
+        """The dimension of the cones' space: the inputs come first, then the added coordinates."""
+        return self.output.n_inputs
+
+    @property
+    def condition_numbers(self) -> Floats:
+        """(cones,)."""
+        return read_only(np.array([cone.condition_number for cone in self.cones]))
+
+    def trajectory(self, X: ArrayLike) -> Floats:
+        """(n, cones + 1, coordinates): each point at the start and after each projection."""
+        stops, single = self._walk(X, keep=True)
+        paths = np.stack(stops, axis=1)
+        return paths[0] if single else paths
+
+    def logits(self, X: ArrayLike) -> Floats:
+        """The outputs (n, outputs) before the head."""
+        (ends,), single = self._walk(X, keep=False)
+        return self.output(ends[0] if single else ends)
+
+    def __call__(self, X: ArrayLike) -> Floats:
+        """The model's outputs (n, outputs), head included."""
+        (ends,), single = self._walk(X, keep=False)
+        return apply_head(self.network.head, self.output(ends[0] if single else ends))
+
+    def __repr__(self) -> str:
+        worst = self.condition_numbers.max(initial=1.0)
+        return (
+            f"Canonical({len(self.cones)} cones in {self.n_coordinates} coordinates, "
+            f"condition up to {worst:.3g})"
+        )
+
+    def _walk(self, X: ArrayLike, *, keep: bool) -> tuple[list[Floats], bool]:
+        """The points after the last projection or, to `keep`, at every stop."""
+        inputs, single = as_points(X, self.network.input_shape)
+        if self.network.clip is not None:
+            inputs = np.clip(inputs, self.network.clip.lower, self.network.clip.upper)
+        stops = [np.pad(inputs, ((0, 0), (0, self.n_coordinates - inputs.shape[1])))]
+        for cone in self.cones:
+            stops = [*(stops if keep else []), cone.project(stops[-1])]
+        if (error := self._error(inputs, stops[-1])) > RELIABLE:
+            warnings.warn(
+                f"rounding has made the canonical form unreliable: its outputs are off by "
+                f"{error:.0e} of their size; evaluate the network itself",
+                ConditioningWarning,
+                stacklevel=3,
+            )
+        return stops, single
+
+    def _error(self, inputs: Floats, ends: Floats) -> float:
+        """The largest error of a logit, relative to the terms from which the network forms it."""
+        values, sizes, last = inputs, np.abs(inputs), self._folded.output
+        for layer in self._folded.hidden:
+            values, sizes = forward(layer, values), _bulk(layer, values)
+        errors, bulk = (
+            np.abs(forward(self.output, ends) - forward(last, values)),
+            _bulk(last, sizes),
+        )
+        bulk = np.where(bulk > 0, bulk, _bulk(self.output, ends))  # no term at all: all are off
+        return float(np.max(errors / np.where(bulk > 0, bulk, 1.0), initial=0.0))
+
+
+def _bulk(layer: Layer, inputs: Floats) -> Floats:
+    """(n, outputs): the summed sizes of the terms in each unit's input."""
+    return np.abs(inputs) @ np.abs(algebra.dense(layer.weight)).T + np.abs(layer.bias)

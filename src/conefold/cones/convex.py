@@ -1,0 +1,106 @@
+"""What all the theory's sets can do, and the convex ones in both of their forms."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Booleans, Floats, read_only
+from conefold.errors import InputError
+from conefold.sets import Polyhedron
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+class Generators(NamedTuple):
+    """The convex hull of `vertices`, plus multiples ≥ 0 of `rays` and any multiples of `lines`."""
+
+    vertices: Floats
+    rays: Floats
+    lines: Floats
+
+
+class PointSet(ABC):
+    """A set that can test points and be sampled."""
+
+    @property
+    @abstractmethod
+    def n_coordinates(self) -> int:
+        """The dimension of the space in which it lies."""
+
+    @abstractmethod
+    def contains(self, X: ArrayLike) -> Booleans:
+        """(n,): whether each point of `X` (n, coordinates) is in the set, to within rounding."""
+
+    def sample(self, n: int, seed: Seed = None) -> Floats:
+        """(n, coordinates): random points from all over the set. They are not uniform in it."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"the number of samples is {n!r}; it must be a whole number from 0")
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise InputError(f"seed is {seed!r}; it must be a whole number from 0") from None
+        return self._draw(int(n), rng) if n else np.zeros((0, self.n_coordinates))
+
+    @abstractmethod
+    def _draw(self, n: int, rng: np.random.Generator) -> Floats: ...
+
+
+class ConvexSet(PointSet):
+    """A polyhedron, as inequalities and as generators."""
+
+    @property
+    @abstractmethod
+    def dimension(self) -> int:
+        """Its own dimension; −1 if it is empty."""
+
+    @property
+    @abstractmethod
+    def polyhedron(self) -> Polyhedron:
+        """Its closure, as inequalities. An equation is two opposite ones."""
+
+    @property
+    def vertices(self) -> Floats:
+        """(vertices, coordinates). The closure is their convex hull, plus `rays` and `lines`."""
+        return self._generators.vertices
+
+    @property
+    def rays(self) -> Floats:
+        """(rays, coordinates): directions in which it goes on for ever."""
+        return self._generators.rays
+
+    @property
+    def lines(self) -> Floats:
+        """(lines, coordinates): directions in which it goes on for ever both ways."""
+        return self._generators.lines
+
+    @property
+    def is_empty(self) -> bool:
+        return self.dimension < 0
+
+    @property
+    def is_bounded(self) -> bool:
+        return not (len(self.rays) or len(self.lines))
+
+    def contains(self, X: ArrayLike) -> Booleans:
+        return self.polyhedron.contains(X)
+
+    @abstractmethod
+    def _generate(self) -> Generators: ...
+
+    @cached_property
+    def _generators(self) -> Generators:
+        found = [np.zeros((0, self.n_coordinates))] * 3 if self.is_empty else self._generate()
+        return Generators(*(read_only(part + 0.0) for part in found))  # adding 0.0 mends -0.0
+
+
+def nothing_to_sample() -> InputError:
+    return InputError("the set is empty, so it has no samples; check is_empty first")
+
+
+def nowhere(n_coordinates: int) -> Polyhedron:
+    return Polyhedron(np.zeros((1, n_coordinates)), -1.0)
