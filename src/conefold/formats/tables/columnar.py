@@ -38,6 +38,8 @@ def read_parquet(data: bytes) -> tuple[Grid, list[str]]:
         schema = layout.schema.to_arrow_schema()
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
         flat = [field.name for field in fields if not pa.types.is_nested(field.type)]
+        if len({field.name for field in fields}) < len(fields):
+            raise InputError("two of its columns have the same name; give them different names")
         # As dictionaries, so that a long text which is repeated stays one text.
         file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=flat)
         columns = [
@@ -56,6 +58,8 @@ def read_parquet(data: bytes) -> tuple[Grid, list[str]]:
 def _from_arrow(column: Any) -> NDArray[Any] | _Coded:
     import pyarrow as pa
 
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # a direct cast rounds twice
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         numbers: NDArray[Any] = column.to_numpy(zero_copy_only=False)  # NaN where null
         return numbers
@@ -120,7 +124,7 @@ def _as_text(value: object) -> str:
 
 def _grid(columns: list[NDArray[Any] | _Coded], n_rows: int) -> Grid:
     texts = (text for column in columns if isinstance(column, _Coded) for text in column.texts)
-    lexicon = Lexicon(decimal_mark(texts, point_is_usual=True))
+    lexicon = Lexicon(decimal_mark(texts))
     values = np.empty((n_rows, len(columns)), order="F")
     is_text = np.zeros(values.shape, dtype=bool, order="F")
     for index, column in enumerate(columns):

@@ -4,14 +4,14 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from conefold.errors import InputError
-from conefold.formats.tables import limits
-from conefold.formats.tables.grid import Grid, Record, grid_of_texts
+from conefold.formats.tables import bulk, limits
+from conefold.formats.tables.grid import Grid, Lexicon, Record, assemble
 from conefold.formats.tables.notation import decimal_mark, is_ambiguous, read_number
 from conefold.formats.tables.words import quoted, warn
 from conefold.formats.text import decode_lines
@@ -32,9 +32,10 @@ def read_delimited(data: bytes) -> Grid:
     if separator == _SPACES:
         lines = [_single_spaced(line) for line in lines]
     _check_size(lines, separator)
-    mark = decimal_mark(_marked_cells(lines, separator), point_is_usual=separator != ";")
+    lexicon = Lexicon(decimal_mark(_marked_cells(lines, separator), separator))
+    read = bulk.read_in_python if len(data) < bulk.WORTH_ARROW else bulk.read_in_arrow
     spanning: list[int] = []
-    grid = grid_of_texts(_records(lines, separator, spanning), mark)
+    grid = assemble(_records(lines, separator, spanning), lexicon, read)
     # A spreadsheet shows a cell of several lines in one row, so the two numberings part.
     return replace(grid, row_word="line" if spanning else "row")
 
@@ -77,7 +78,8 @@ def _take_hint(lines: list[str]) -> str | None:
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that gives most lines the same number of cells, and then most numbers."""
-    sample, size = [], 0
+    sample: list[str] = []
+    size = 0
     for line in islice((line for line in lines if line.strip()), _SAMPLE_LINES):
         if len(sample) < 5 or size < _SAMPLE_CHARACTERS:
             sample.append(line[: 16 * _SAMPLE_CHARACTERS])
@@ -113,7 +115,8 @@ def _is_number(cell: str) -> bool:
 def _is_one_column(sample: list[str]) -> bool:
     """Whether the lines are a name and then one number each, whose commas separate nothing."""
     name, *rest = sample or [""]
-    return "," not in name and not _is_number(name) and all(map(_is_number, rest))
+    is_named = "," not in name and not _is_number(name)
+    return is_named and len(rest) > 0 and all(map(_is_number, rest))
 
 
 def _single_spaced(line: str) -> str:
@@ -136,25 +139,30 @@ def _marked_cells(lines: list[str], separator: str) -> Iterator[str]:
                 yield from next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def _records(lines: list[str], separator: str, spanning: list[int]) -> Iterator[Record]:
-    """The rows. Those of several lines are also noted in `spanning`."""
-    ended = (line + "\n" for line in [*lines, ""])  # an open quote always spans lines
-    reader, start = csv.reader(ended, delimiter=separator, skipinitialspace=True), 0
-    try:
-        for cells in reader:
-            if reader.line_num > start + 1:
-                _check_quotes(lines[start : reader.line_num], separator)
-                spanning.append(start)
-            yield start + 1, cells
-            start = reader.line_num
-    except csv.Error:
-        raise InputError(
-            f"line {start + 1}: a quotation mark opens a cell that is never closed, or a cell is "
-            f"longer than {csv.field_size_limit():,} characters; close the quote, or remove it"
-        ) from None
+def _records(lines: list[str], separator: str, spanning: list[int]) -> Iterator[Record[str]]:
+    """The rows, with NUL between their cells. Those of several lines are noted in `spanning`."""
+    remaining, number = iter([*lines, ""]), 1  # with one more, an open quote always spans lines
+    for line in remaining:
+        cells, taken = line.replace(separator, "\0"), 1
+        if '"' in line:
+            ended = (text + "\n" for text in chain([line], remaining))
+            reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
+            try:
+                cells, taken = "\0".join(next(reader)), reader.line_num
+                if taken > 1:
+                    _check_quotes(lines[number - 1 : number - 1 + taken], separator)
+                    spanning.append(number)
+            except csv.Error:
+                raise InputError(
+                    f"line {number}: a quotation mark opens a cell that is not closed within "
+                    f"{csv.field_size_limit():,} characters; close the quote, or remove it"
+                ) from None
+        if cells:
+            yield Record(number, cells.count("\0") + 1, cells)
+        number += taken
 
 
-def _check_quotes(lines: Iterable[str], separator: str) -> None:
+def _check_quotes(lines: list[str], separator: str) -> None:
     """Raise csv.Error if a stray quotation mark has swallowed these lines."""
     tight = (re.sub(r'" +(?=[,;|\t]|$)', '"', line) for line in lines)
     list(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))

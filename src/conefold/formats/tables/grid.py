@@ -1,11 +1,8 @@
 """The cells of a file as numbers and texts, before anything is known of headers and columns."""
 
-import math
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,8 +11,16 @@ from conefold.formats.tables import limits
 from conefold.formats.tables.notation import Mark, read_number
 from conefold.formats.tables.words import spelled, tidy
 
-Record = tuple[int, list[Any]]  # the number of a row, and its cells: each a str or a float
+Cells = TypeVar("Cells")
 _BLOCK_CELLS = 2**16
+
+
+class Record(NamedTuple, Generic[Cells]):
+    """The `length` cells of one `row` of a file, in a form that its reader chooses."""
+
+    row: int
+    length: int
+    cells: Cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,14 @@ class Grid:
         """(rows, columns): which cells are not empty."""
         filled: Booleans = ~self.is_text | (self.values != 0)
         return filled
+
+    @property
+    def filled_rows(self) -> Booleans:
+        return np.asarray(self.filled.any(axis=1))
+
+    @property
+    def filled_columns(self) -> Booleans:
+        return np.asarray(self.filled.any(axis=0))
 
     def place(self, row: int) -> str:
         return f"{self.row_word} {self.rows[row]}"
@@ -81,6 +94,15 @@ class Lexicon:
         pairs = np.array([known.get(cell) or self._learn(cell) for cell in cells]).reshape(-1, 2)
         return pairs[:, 0], pairs[:, 1].astype(bool)
 
+    def complete(
+        self, numbers: Floats, cells_at: Callable[[Integers], Iterable[str]]
+    ) -> tuple[Floats, Booleans]:
+        """The same, where a quicker reading has left only the cells that are not finite."""
+        is_text = ~np.isfinite(numbers)
+        left = np.flatnonzero(is_text)
+        numbers[left], is_text[left] = self.read(cells_at(left))
+        return numbers, is_text
+
     def _learn(self, cell: str) -> tuple[float, bool]:
         text = tidy(cell)
         number = read_number(text, self.mark)
@@ -91,39 +113,22 @@ class Lexicon:
         return self._known[cell]
 
 
-def grid_of_texts(records: Iterable[Record], mark: Mark | None) -> Grid:
-    """The grid of rows whose cells are all str."""
-    return _assemble(records, mark, lambda cells: _plain_numbers(cells, mark))
-
-
-def grid_of_cells(records: Iterable[Record], mark: Mark | None) -> Grid:
-    """The grid of rows whose cells are str or finite floats."""
-
-    def numbers(cells: list[Any]) -> Floats:
-        return np.array([math.nan if isinstance(cell, str) else cell for cell in cells])
-
-    return replace(_assemble(records, mark, numbers), lengths=None)
-
-
-def _assemble(
-    records: Iterable[Record], mark: Mark | None, numbers: Callable[[list[Any]], Floats]
+def assemble(
+    records: Iterable[Record[Cells]],
+    lexicon: Lexicon,
+    read: Callable[[list[Cells], Lexicon], tuple[Floats, Booleans]],
 ) -> Grid:
-    """`numbers` reads many cells at once, and leaves NaN where a closer look is needed."""
-    lexicon = Lexicon(mark)
+    """The grid of `records`. `read` gives the values and is_text of several rows, end to end."""
     rows: list[int] = []
     lengths: list[int] = []
-    values, flags, width = array("d"), bytearray(), 0
+    values, flags, width = bytearray(), bytearray(), 0
     for block in _blocks(records):
-        rows += (row for row, _ in block)
-        lengths += (len(cells) for _, cells in block)
+        rows += (record.row for record in block)
+        lengths += (record.length for record in block)
         width = max(width, *lengths[-len(block) :])
         limits.check_size(len(rows), width)
-        cells = list(chain.from_iterable(cells for _, cells in block))
-        found = numbers(cells)
-        is_text = ~np.isfinite(found)
-        others = np.flatnonzero(is_text)
-        found[others], is_text[others] = lexicon.read(map(cells.__getitem__, others.tolist()))
-        values.frombytes(found.tobytes())
+        found, is_text = read([record.cells for record in block], lexicon)
+        values += found.tobytes()
         flags += is_text.tobytes()
     sizes = np.array(lengths, dtype=np.int64)
     return Grid(
@@ -131,17 +136,16 @@ def _assemble(
         _padded(np.frombuffer(flags, dtype=bool), sizes, width, True),
         lexicon.texts,
         np.array(rows, dtype=np.int64),
-        mark=mark,
+        mark=lexicon.mark,
         lengths=sizes,
     )
 
 
-def _blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
+def _blocks(records: Iterable[Record[Cells]]) -> Iterator[list[Record[Cells]]]:
     block, size = [], 0
     for record in records:
-        if record[1]:
-            block.append(record)
-            size += len(record[1])
+        block.append(record)
+        size += record.length
         if size >= _BLOCK_CELLS:
             yield block
             block, size = [], 0
@@ -156,19 +160,3 @@ def _padded(cells: Any, lengths: Integers, width: int, empty: float) -> Any:
     matrix = np.full((len(lengths), width), empty, dtype=cells.dtype)
     matrix[np.arange(width) < lengths[:, None]] = cells
     return matrix
-
-
-def _plain_numbers(cells: list[str], mark: Mark | None) -> Floats:
-    """The cells that float() reads as `read_number` would; NaN for the rest."""
-    joined = plain = "\0".join(cells)
-    for sign in "_" if mark == "." else "_.":  # float() would take 1_0, and misread 1.234
-        plain = plain.replace(sign, "?")
-    if mark == ",":
-        plain = plain.replace(",", ".")
-    numbers, remaining = array("d"), map(float, cells if plain == joined else plain.split("\0"))
-    while len(numbers) < len(cells):
-        try:
-            numbers.extend(remaining)
-        except ValueError:  # what was read so far is kept, and `remaining` goes on after the cell
-            numbers.append(math.nan)
-    return np.frombuffer(numbers)

@@ -21,23 +21,33 @@ def find_start(grid: Grid, header: bool | None) -> tuple[int, bool]:
     start = int(np.argmax(counts >= usual))
     while start + 1 < len(counts) and _is_wide_title(top, start):
         start += 1 + int(np.argmax(counts[start + 1 :] >= usual))
+    is_guess = header is None
     if header is not False:
         # A header with an unnamed column, such as the index of pandas, is not full.
         above = start - 1
         nearly_full = above >= 0 and (2 * counts[above] > usual or _has_gap(top, above))
         if nearly_full and not _names_numbers(top, start) and _is_header(top, above):
             start, header = above, True
-        elif header is None:
+        elif is_guess:
             header = _is_header(top, start)
     if not header:
         start = next((row for row in range(start) if not _is_remark(top, row)), start)
-    elif not top.is_text[start].all():
-        warn(f"{top.place(start)} is taken as the header, although it holds numbers")
+    elif is_guess and not top.is_text[start].all():
+        warn(
+            f"{top.place(start)} is taken as the header, although it holds numbers; "
+            "if it is data, put a row of names above it"
+        )
     return start, bool(header)
 
 
 def is_comment(grid: Grid, row: int) -> bool:
     return grid.spelling(row, 0).startswith("#")
+
+
+def is_second_header(body: Grid) -> bool:
+    """Whether the first row under a header names columns of numbers too, as a row of units does."""
+    top = body.take(slice(_SAMPLE_ROWS))
+    return bool(top.is_text[0].all()) and _names_above_numbers(top, 0) > 1
 
 
 def _is_remark(top: Grid, row: int) -> bool:
@@ -55,7 +65,7 @@ def _is_wide_title(top: Grid, row: int) -> bool:
 def _has_gap(top: Grid, row: int) -> bool:
     """Whether a row lacks just the first cell of the row below."""
     here, below = top.take(slice(row, row + 2)).filled
-    return np.flatnonzero(below)[1:].tolist() == np.flatnonzero(here).tolist()
+    return np.array_equal(np.flatnonzero(below)[1:], np.flatnonzero(here))
 
 
 def _is_header(top: Grid, row: int) -> bool:
@@ -69,14 +79,25 @@ def _is_header(top: Grid, row: int) -> bool:
         return False
     if top.filled[row].sum() > len(numbers):  # such as 2019, 2020, 2021, class
         return names > 0 or _has_name_above_categories(top, row)
-    if numbers.tolist() != list(range(len(numbers))):
+    return (
+        len(numbers) > 1
+        and numbers.tolist() == list(range(len(numbers)))
+        and _numbers_columns(top, row)
+    )
+
+
+def _numbers_columns(top: Grid, row: int) -> bool:
+    """Whether the row 0, 1, 2, ... is the header that pandas gives to columns without names."""
+    below, used = top.take(slice(row + 1, None)), top.filled[row]
+    if not len(below.rows):
         return False
-    below = top.take(slice(row + 1, None))  # pandas names columns 0, 1, 2, ...
-    if len(below.rows) and _has_gap(top, row):
+    is_whole = ~below.is_text[:, used] & (below.values[:, used] % 1 == 0)
+    stands_out = len(below.rows) > 4 and (is_whole.mean(axis=0) < 0.25).any()
+    if stands_out or used.sum() > 9 or _has_gap(top, row):
         return True
-    has_fractions = (below.values % 1 != 0).any(axis=0)[is_number].any()
-    is_unlike = below.is_text[:, is_number].all(axis=0).any() or has_fractions
-    return len(below.rows) > 0 and (len(numbers) > 4 or (len(numbers) > 2 and bool(is_unlike)))
+    if used.sum() > 2:
+        warn(f"{top.place(row)} is taken as data; if it numbers the columns, remove it")
+    return False
 
 
 def _names_numbers(top: Grid, row: int) -> bool:
@@ -84,16 +105,18 @@ def _names_numbers(top: Grid, row: int) -> bool:
 
 
 def _names_above_numbers(top: Grid, row: int) -> int:
-    """How many cells of `row` are words with mostly numbers below them."""
+    """How many cells of `row` are words with mostly numbers below them, and do not come again."""
     below = top.take(slice(row + 1, None))
     numeric: Booleans = 2 * (~below.is_text).sum(axis=0) > below.filled.sum(axis=0)
-    columns = np.flatnonzero(numeric & top.is_text[row])[:_SAMPLE_ROWS]
+    same = below.is_text & (below.values == top.values[row])
+    recurs = same[~same.all(axis=1)].any(axis=0)  # as a value, not in a repeated header
+    columns = np.flatnonzero(numeric & top.is_text[row] & ~recurs)[:_SAMPLE_ROWS]
     words = (top.spelling(row, column) for column in columns.tolist())
-    return sum(not (_is_value(word) or means_missing(word) or word[0].isdigit()) for word in words)
+    return sum(not (_is_value(word) or word[0].isdigit()) for word in words)
 
 
 def _is_value(word: str) -> bool:
-    return truth(word) is not None or is_ambiguous(word) or is_moment(word)
+    return truth(word) is not None or means_missing(word) or is_ambiguous(word) or is_moment(word)
 
 
 def _are_numbered_names(numbers: Floats) -> bool:
@@ -118,7 +141,7 @@ def _has_name_above_categories(top: Grid, row: int) -> bool:
     for column in _text_columns(top, row):
         counts = Counter(_keys_below(top, row, column))
         is_new = category_key(top.spelling(row, column)) not in counts
-        if is_new and min(counts.values(), default=0) > 1:
+        if is_new and counts.total() > 9 and min(counts.values()) > 1:
             return True
     return False
 
@@ -130,4 +153,6 @@ def _looks_like_the_rest(top: Grid, row: int) -> bool:
         _is_value(word) or category_key(word) in _keys_below(top, row, column)
         for column, word in words.items()
     )
-    return 2 * alike > len(words) or (alike > 0 and not _has_name_above_categories(top, row))
+    if alike and 2 * alike <= len(words):
+        warn(f"{top.place(row)} is taken as the header; if it is data, put a row of names above it")
+    return 2 * alike > len(words)

@@ -27,7 +27,7 @@ def kind_of(column: Column) -> Kind:
     if not said:
         return "numbers" if len(numbers) else "categories"
     if all(words.truth(text) is not None for text in said):
-        return "numbers" if len(numbers) or len(said) < len(texts) else "truths"
+        return "numbers" if len(numbers) else "truths" if said == texts else "categories"
     dates = sum(count for text, count in said.items() if words.is_moment(text))
     if 2 * dates > said.total() + len(numbers):
         return "dates"
@@ -42,8 +42,10 @@ def has_quantities(column: Column) -> bool:
     """Whether the texts are measurements that failed to be numbers, such as 1.5 kg or $12."""
     texts = [text for text, _ in column.text_counts.most_common(_SAMPLE) if text]
     alike = [text for text in texts if resembles_number(text)]
-    is_measured = len(alike) > _FEW or any(re.search(r"[.,]\d|[$€£¥₹%]", text) for text in alike)
-    return 2 * len(alike) > len(texts) and is_measured
+    units = {re.sub(r"[-+\d\s]", "", text) for text in alike}
+    is_varied = len(alike) > (3 if len(units) == 1 else _FEW)  # unlike 1st, 2nd, 3rd, 4th
+    is_measured = any(re.search(r"[.,]\d|[$€£¥₹%]", text) for text in alike)
+    return 2 * len(alike) > len(texts) and (is_varied or is_measured)
 
 
 def is_identifier(column: Column, kind: Kind) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from conefold.arrays import Booleans
 from conefold.errors import InputError
 from conefold.formats.tables.grid import Grid
-from conefold.formats.tables.header import find_start, is_comment
+from conefold.formats.tables.header import find_start, is_comment, is_second_header
 from conefold.formats.tables.words import UNSAVED_FORMULA, counted, folded, quoted, warn
 
 NO_DATA = "it has no rows of data; check that the file was saved whole"
@@ -17,7 +17,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|somme|sum
 
 def split_header(grid: Grid, header: bool | None) -> tuple[Grid, list[str] | None]:
     """The rows of data, and the name above each column if there is a header."""
-    grid = _without(grid, ~grid.filled.any(axis=1))
+    grid = _without(grid, ~grid.filled_rows)
     if not len(grid.rows):
         raise InputError(NO_DATA)
     start, has_header = find_start(grid, header)
@@ -28,6 +28,11 @@ def split_header(grid: Grid, header: bool | None) -> tuple[Grid, list[str] | Non
     body = _without(body, _comments(body))
     if not len(body.rows):
         raise InputError(f"it has no rows of data below the header in {grid.place(start)}")
+    if has_header and is_second_header(body):
+        raise InputError(
+            f"{body.place(0)} has words where the rows below have numbers; "
+            "if it holds units or a second line of the header, remove it"
+        )
     _check_lengths(body, names)
     if _ends_with_totals(body):
         warn(f"{body.place(-1)} holds totals and is left out")
@@ -37,7 +42,7 @@ def split_header(grid: Grid, header: bool | None) -> tuple[Grid, list[str] | Non
 
 def used_columns(body: Grid, names: list[str] | None) -> list[int]:
     """The columns that have a name or a value, except for an index such as pandas writes."""
-    has_values = body.filled.any(axis=0)
+    has_values = body.filled_columns
     columns = [c for c in range(len(has_values)) if has_values[c] or (names and names[c])]
     while names and len(columns) > 1 and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", names[columns[0]]):
         index = columns.pop(0)

@@ -6,6 +6,7 @@ MAX_ROWS = 2**22
 MAX_COLUMNS = 2**18
 MAX_CELLS = 2**26  # also once text columns are one-hot encoded
 MAX_WORKBOOK_BYTES = 2**27  # unpacked; XML is slow to read
+MAX_WORKBOOK_CELLS = 2**22
 MAX_CATEGORIES = 1000  # in one text column
 
 

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
+from conefold.formats.tables.words import quoted, warn
+
 Mark = Literal[".", ","]  # before the decimals
 
 _ENOUGH_VOTES = 1000
@@ -19,7 +21,7 @@ def _grammar(mark: str, other: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}([{other} '])\d{{3}}(\2\d{{3}})*"
     in_lakhs = rf"[1-9]\d?([{other}]\d\d)+[{other}]\d{{3}}"
     return re.compile(
-        rf"[-+]?(?=[{mark}]?\d)(\d*|{grouped}|{in_lakhs})([{mark}]\d*)?([eE][-+]?\d+)?", re.ASCII
+        rf"[-+]?(?=[{mark}]?\d)(\d*|{grouped}|{in_lakhs})([{mark}]\d*)?([eE][-+]?\d+)?"
     )
 
 
@@ -55,14 +57,15 @@ def resembles_number(text: str) -> bool:
     return len(text) < 60 and bool(_DECORATED.fullmatch(text.translate(_PLAIN_FORMS)))
 
 
-def decimal_mark(cells: Iterable[str], *, point_is_usual: bool) -> Mark | None:
+def decimal_mark(cells: Iterable[str], separator: str = "") -> Mark | None:
     """The decimal mark of a file with these cells, or None if they do not show it.
 
-    The cells that can be read in one way only decide by majority. Where there are none, 1.234 is
-    taken at face value if `point_is_usual`, but 1,234 never is.
+    The cells that can be read in one way only decide by majority. Where there are none, 1,234 is
+    never guessed at, and 1.234 is taken at face value unless the `separator` speaks against it.
     """
     decimals: Counter[Mark] = Counter()
     groups: Counter[Mark] = Counter()  # weaker evidence: 192.168.100.200 looks the same
+    doubts: dict[bool, str] = {}  # an ambiguous cell with a comma, and one without
     for cell in cells:
         if "." not in cell and "," not in cell:
             continue
@@ -72,10 +75,17 @@ def decimal_mark(cells: Iterable[str], *, point_is_usual: bool) -> Mark | None:
             (decimals if mark in cell else groups)[mark] += 1
             if decimals.total() == _ENOUGH_VOTES:
                 break
-        elif point and "," in cell:
-            point_is_usual = False
-    if decimals:
-        return "." if decimals["."] >= decimals[","] else ","
-    if groups["."] or point_is_usual:
+        elif point:
+            doubts.setdefault("," in cell, cell.strip())
+    if separator in (",", " ") and not decimals and True not in doubts:
         return "."
-    return "," if groups else None
+    if votes := decimals or groups:
+        return "." if votes["."] >= votes[","] else ","
+    if separator == ";" or True in doubts:
+        return None
+    if doubts:
+        warn(
+            f"{quoted(doubts[False])} is read with a decimal point; "
+            "if points stand between thousands, remove them"
+        )
+    return "."

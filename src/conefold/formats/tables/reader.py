@@ -33,7 +33,8 @@ def read_table(
     """
     file = as_path(path)
     with concerning(str(file)):
-        data, shape = read_contents(file), ()
+        data = read_contents(file)
+        shape: tuple[int, ...] = ()
         _refuse_other_formats(data)
         if sheet is not None and not data.startswith(b"PK\3\4"):
             raise InputError("it is no xlsx workbook, so it has no sheets; do not name one")

@@ -7,15 +7,21 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+
+from conefold.arrays import Booleans, Floats
 from conefold.errors import InputError
 from conefold.formats.files import FETCH_AGAIN
 from conefold.formats.tables import limits
-from conefold.formats.tables.grid import Grid, Record, grid_of_cells
+from conefold.formats.tables.grid import Grid, Lexicon, Record, assemble
 from conefold.formats.tables.notation import decimal_mark
 from conefold.formats.tables.words import UNSAVED_FORMULA, listed, name_key, quoted, warn
+
+Row = tuple[int, list[Any]]  # its number, and its cells: str, float, or None if no value is saved
 
 _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 _NEVER_CALCULATED = re.compile(rb"fullCalcOnLoad=.(1|true)")
@@ -48,7 +54,15 @@ def read_workbook(data: bytes, sheet: str | None) -> Grid:
         while cells and cells[-1] == "":
             cells.pop()
     texts = (cell for _, cells in records for cell in cells if isinstance(cell, str))
-    return grid_of_cells(records, decimal_mark(texts, point_is_usual=True))
+    filled = (Record(number, len(cells), cells) for number, cells in records if cells)
+    # A cell of a sheet cannot slip into another column, so short rows are no fault.
+    return replace(assemble(filled, Lexicon(decimal_mark(texts)), _read_cells), lengths=None)
+
+
+def _read_cells(rows: list[list[Any]], lexicon: Lexicon) -> tuple[Floats, Booleans]:
+    cells = list(chain.from_iterable(rows))
+    numbers = np.array([math.nan if isinstance(cell, str) else cell for cell in cells])
+    return lexicon.complete(numbers, lambda left: (cells[at] for at in left))
 
 
 def _inspect(data: bytes) -> tuple[bool, bool]:
@@ -56,17 +70,28 @@ def _inspect(data: bytes) -> tuple[bool, bool]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
         limits.check_unpacked(size, limits.MAX_WORKBOOK_BYTES, "save the sheet as CSV")
-        names = [name for name in archive.namelist() if re.fullmatch(r"xl/.*\.xml", name)]
-        if not any(name.startswith("xl/workbook") for name in names):
+        if not any(name.startswith("xl/workbook") for name in archive.namelist()):
             raise InputError(
                 "it is a zip archive, but no xlsx workbook; unpack it, or save the table as "
                 "xlsx, CSV, Parquet or .npy"
             )
-        has_formulas = is_stale = False
-        for part in map(archive.read, names):
-            has_formulas |= bool(_FORMULA.search(part))
-            is_stale |= bool(_NEVER_CALCULATED.search(part))
+        has_formulas, is_stale, n_cells = False, False, 0
+        for member in archive.infolist():
+            with archive.open(member) as stream:
+                part = stream.read(member.file_size)  # no more than it claims to hold
+            if member.filename.endswith(".xml"):
+                _check_cells(n_cells := n_cells + sum(map(part.count, (b"<c ", b"<c>", b"<c/"))))
+                has_formulas |= bool(_FORMULA.search(part))
+                is_stale |= bool(_NEVER_CALCULATED.search(part))
     return has_formulas, is_stale
+
+
+def _check_cells(count: int) -> None:
+    if count > limits.MAX_WORKBOOK_CELLS:
+        raise InputError(
+            f"it has more than the limit of {limits.MAX_WORKBOOK_CELLS:,} cells in a workbook, "
+            "empty ones included; save the sheet as CSV"
+        )
 
 
 def _open(data: bytes, *, data_only: bool) -> Any:
@@ -92,7 +117,10 @@ def _with_tables(book: Any) -> list[Any]:
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     ranks = []
     for sheet in visible:
-        rows = [[c for c in cells if c] for _, cells in islice(_records(sheet), _PROBED_ROWS)]
+        rows = [
+            [cell for cell in cells if cell not in (None, "")]
+            for _, cells in islice(_records(sheet), _PROBED_ROWS)
+        ]
         ranks.append(2 if sum(len(row) > 1 for row in rows) > 1 else int(any(rows)))
     if not visible:
         raise InputError("the workbook shows no sheet of cells; unhide the one with the table")
@@ -100,12 +128,13 @@ def _with_tables(book: Any) -> list[Any]:
     return best if max(ranks) else best[:1]
 
 
-def _records(sheet: Any) -> Iterator[Record]:
-    """The rows that the sheet spells out. A cell with no saved value is None."""
+def _records(sheet: Any) -> Iterator[Row]:
+    """The rows that the sheet spells out."""
     size = 0
     for number, cells in enumerate(sheet.iter_rows(), start=1):
         size += len(cells)
-        limits.check_size(rows=number, cells=8 * size)  # each takes much longer than in a CSV
+        limits.check_size(rows=number)
+        _check_cells(size)
         if cells:
             yield number, [_content(cell) for cell in cells]
 
@@ -114,16 +143,15 @@ def _content(cell: Any) -> str | float | None:
     value = cell.value
     if value is None:
         return "" if cell.data_type in ("s", "str") else None
-    if isinstance(value, datetime.timedelta):
-        return (
-            f"{value // datetime.timedelta(hours=1)}{str(value % datetime.timedelta(hours=1))[1:]}"
-        )
+    if isinstance(value, datetime.timedelta):  # as a time, like the other cells of that format
+        minutes, seconds = divmod(int(abs(value.total_seconds())), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
         return float(value)
     return str(value).removesuffix(" 00:00:00")
 
 
-def _mark_unsaved(records: list[Record], sheet: Any, *, is_stale: bool) -> None:
+def _mark_unsaved(records: list[Row], sheet: Any, *, is_stale: bool) -> None:
     """Mark the formulas without a result. Some writers put 0 in place of every result."""
     rows = dict(records)
     formulas = [

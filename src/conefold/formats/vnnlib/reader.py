@@ -52,7 +52,7 @@ def _text(data: bytes) -> str:
             "split it over several files"
         )
     text = "\n".join(decode_lines(data))
-    if text[:1] < "\t" or "\0" in text[:1000]:
+    if any(sign < "\t" for sign in text[:8]):
         raise InputError("it is not text; give a .vnnlib file, after the model")
     return text
 
