@@ -119,6 +119,7 @@ def test_a_scale_of_numbers_and_words_is_told_and_matched(tmp_path):
     [
         ("c", list("abcde"), "identify"),
         ("c", [f"p{n % 40}" for n in range(60)], "identify"),
+        ("ticket", [f"A/{n}" if n % 3 == 0 else n for n in range(60)], "identify"),
         ("PassengerId", range(5), "identify"),
         ("c", ["31.01.2024", "", "1.2.2024"], "dates"),
         ("c", ["2024-01-31T12:00:00Z", "Jan 5, 2024"], "dates"),

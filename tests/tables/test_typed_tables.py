@@ -81,6 +81,12 @@ def test_a_sheet_that_understates_its_size_is_read_whole(tmp_path):
     assert learned(table_of(tmp_path, edited(workbook(a=ROWS), b"A1:D3", b"A1:A1"))) == EXPECTED
 
 
+def test_a_note_beside_the_table(tmp_path):
+    data = workbook(a=[*ROWS[:2], [*ROWS[2], None, "check this"]])
+    with warned("column index 4 is left out", "no name"):
+        assert learned(table_of(tmp_path, data), "y") == EXPECTED
+
+
 def test_several_tables(tmp_path):
     data = workbook(Train=ROWS, Test=ROWS[:2])
     with warned("only the sheet 'Train' is read, not 'Test'"):
@@ -159,6 +165,7 @@ def test_an_array_is_never_unpickled(tmp_path):
     ("data", "cause"),
     [
         (npy([[1, np.nan]]), "row index 0, column index 1"),
+        (npy([["a", "b"]])[:-1] + b"\xff", "damaged"),
         (npy([[1j, 2]]), "complex"),
         (npy(np.zeros((0, 3))), "no rows"),
         (npy(np.zeros((3, 0))), "no rows"),

@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -112,6 +113,10 @@ def _from_numpy(column: NDArray[Any]) -> NDArray[Any] | _Coded:
         raise InputError("it holds complex numbers; save their real and imaginary parts as columns")
     if column.dtype.kind in "iuf":
         return column
+    if column.dtype.kind == "U":
+        code_points = np.frombuffer(column.tobytes(), dtype=column.dtype.byteorder + "u4")
+        if code_points.max(initial=0) > sys.maxunicode:
+            raise InputError(f"the array is damaged; {FETCH_AGAIN}")
     distinct, indices = np.unique(column, return_inverse=True)
     return _Coded([_as_text(value) for value in distinct], indices)
 

@@ -27,6 +27,8 @@ _AS_UTF8 = 'save it as UTF-8 (in Excel, as "CSV UTF-8")'
 def read_delimited(data: bytes) -> Grid:
     """The cells in the bytes of a text table."""
     limits.check_size(rows=max(data.count(b"\n"), data.count(b"\r")))
+    # Half of the commas may be decimal commas. The exact count has to wait for the lines.
+    limits.check_size(cells=max(map(data.count, _SEPARATORS.encode())) // 2)
     lines = _decode(data)
     separator = _take_hint(lines) or _find_separator(lines)
     if separator == _SPACES:

@@ -84,8 +84,10 @@ def why_no_feature(table: Table, column: Column) -> str | None:
         return "it is empty"
     if kind == "dates":
         return "it holds dates or times; to use them, turn them into numbers"
-    if is_identifier(column, kind):
-        mend = "rename it" if kind == "numbers" else "group its values into fewer categories"
+    if table.has_header and not column.name and 2 * column.text_counts[""] >= len(table):
+        return "it has no name and few values, like a note beside the table"
+    if (column.name or table.has_text(column)) and is_identifier(column, kind):
+        mend = "group its values into fewer categories" if table.has_text(column) else "rename it"
         return f"it seems to identify the rows; to use it, {mend}"
     return None
 

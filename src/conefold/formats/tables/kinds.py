@@ -50,16 +50,18 @@ def has_quantities(column: Column) -> bool:
 
 def is_identifier(column: Column, kind: Kind) -> bool:
     """Whether the column tells rows apart, and so says nothing about a row not yet seen."""
-    n_rows = len(column.values)
-    if kind == "numbers":
-        is_named = re.search(r"^(?i:id|index)$|[ _.-](?i:id)$|[a-z](Id|ID)$", column.name)
-        if not is_named or column.is_text.any() or (column.values % 1).any():
-            return False
-    elif kind != "categories" or has_quantities(column):
+    is_named = re.search(r"^(?i:id|index)$|[ _.-](?i:id)$|[a-z](Id|ID)$", column.name)
+    if kind == "numbers" and not (is_named or column.is_text.any()):
         return False
-    n_distinct = len(np.unique(column.values[~column.is_text])) + len(column.text_counts)
-    is_varied = kind == "categories" and n_distinct > max(20, n_rows / 2)
-    return n_distinct == n_rows > 4 or is_varied
+    n_rows, numbers = len(column.values), np.unique(column.values[~column.is_text])
+    if (numbers % 1).any() or has_quantities(column):
+        return False
+    n_texts = len(column.text_counts)
+    is_unique = len(numbers) + n_texts == n_rows > 4
+    is_varied = len(numbers) + n_texts > max(20, n_rows / 2)
+    if kind == "numbers":  # a counter, or codes of which too many have letters to be typos
+        return bool(is_named and is_unique) or (is_varied and n_texts > max(10, n_rows / 10))
+    return kind == "categories" and (is_unique or is_varied)
 
 
 def _are_grades(column: Column, said: Counter[str]) -> bool:

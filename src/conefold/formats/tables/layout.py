@@ -31,7 +31,7 @@ def split_header(grid: Grid, header: bool | None) -> tuple[Grid, list[str] | Non
     if has_header and is_second_header(body):
         raise InputError(
             f"{body.place(0)} has words where the rows below have numbers; "
-            "if it holds units or a second line of the header, remove it"
+            "keep one row of names, and remove any title or row of units beside it"
         )
     _check_lengths(body, names)
     if _ends_with_totals(body):
@@ -108,5 +108,6 @@ def _ends_with_totals(body: Grid) -> bool:
     if len(body.rows) < 3 or not _TOTAL.fullmatch(folded(body.spelling(-1, first))):
         return False
     numbers = body.values[:, ~body.is_text.any(axis=0)]
-    agree = np.isclose(numbers[:-1].sum(axis=0), numbers[-1], rtol=1e-3, atol=0)
+    with np.errstate(all="ignore"):  # a sum that overflows agrees with nothing
+        agree = np.isclose(numbers[:-1].sum(axis=0), numbers[-1], rtol=1e-3, atol=0)
     return bool(2 * agree.sum() > agree.size)

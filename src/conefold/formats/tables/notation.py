@@ -11,6 +11,7 @@ from conefold.formats.tables.words import quoted, warn
 Mark = Literal[".", ","]  # before the decimals
 
 _ENOUGH_VOTES = 1000
+_LONGEST = 2000  # characters; more than the exact decimals of any float64
 _PLAIN_FORMS = str.maketrans(
     "\u2212\u2013\u2019\xa0\u202f\u2009" + "".join(map(chr, range(0xFF0B, 0xFF1A))),
     "--'   +,-./0123456789",  # the last are the full-width forms
@@ -39,7 +40,7 @@ def read_number(text: str, mark: Mark | None) -> float | None:
         readings = {read_number(text, "."), read_number(text, ",")} - {None}
         return readings.pop() if len(readings) == 1 else None
     plain = text.strip().translate(_PLAIN_FORMS)
-    if not _GRAMMARS[mark].fullmatch(plain):
+    if len(plain) > _LONGEST or not _GRAMMARS[mark].fullmatch(plain):
         return None
     digits = re.sub("[, ']" if mark == "." else "[. ']", "", plain)
     number = float(digits.replace(",", "."))
