@@ -120,7 +120,7 @@ def test_classes_that_come_close_without_merging():
     assert "Layer 0 tangles the classes" in bottleneck.verdict
     X[:, 0] = np.repeat(X[::2, 0], 2)
     thin = cf.Network([cf.Layer([[1, 0], [1, 1e-4]])])
-    assert "Layer 0 comes close" in cf.trace(thin, X[:2], y[:2]).verdict
+    assert "Layer 0 comes close" in cf.trace(thin, [[1, 1], [1, 2], [2, 1]], [0, 1, 2]).verdict
     thinner = cf.Network([cf.Layer([[1, 0], [1, 1e-8]])])
     assert "float32" not in cf.trace(thinner, X, y).verdict
     assert "rounding of float32" in cf.trace(replace(thinner, dtype="float32"), X, y).verdict

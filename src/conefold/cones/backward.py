@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from conefold.arrays import Booleans, Floats
-from conefold.cones.algebra import dense, product, spectrum
+from conefold.arrays import Floats
+from conefold.cones.algebra import dense, spectrum
 from conefold.cones.cells import Cell, Cells, Inequalities
 from conefold.cones.convex import ConvexSet
 from conefold.cones.faces import faces_met, patterns_taken, region
@@ -89,13 +89,6 @@ def hidden_boundaries(
     return [Cells(kept, network.n_inputs, network.n_inputs - 1), *views]
 
 
-def substituted(outputs: Inequalities, weight: Floats, bias: Floats, on: Booleans) -> Inequalities:
-    """The inputs whose outputs are in the set, if exactly the units that are `on` are on."""
-    rows = outputs.A[:, on]
-    A, b = product(rows, weight[on]), product(-rows, bias[on], outputs.b)
-    return Inequalities(A, b, outputs.strict)
-
-
 def _pulled(layer: Layer, cells: Iterable[Cell]) -> Iterator[Cell | None]:
     """The cells' preimages, and None after each step that finds nothing, for the clock's sake."""
     weight, bias, relu = dense(layer.weight), layer.bias, layer.can_cut
@@ -110,7 +103,7 @@ def _pulled(layer: Layer, cells: Iterable[Cell]) -> Iterator[Cell | None]:
         yield None
         for on in faces_met(cell._inequalities, relu) if independent else taken:
             inside = region(weight[relu], bias[relu], on[relu])
-            inside &= substituted(cell._inequalities, weight, bias, on)
+            inside &= cell._inequalities.before(on[:, None] * weight, on * bias)
             pattern = np.append(on[relu], cell.pattern)
             yield Cell(inside, pattern, cell.classes) if inside.flat else None
 
@@ -122,7 +115,7 @@ def _ties(weight: Floats, bias: Floats) -> Iterator[Cell]:
         leads = np.eye(len(bias)) - (classes == first)
         leads[first] = -leads[second]
         strict = (classes < second) & (classes != first)
-        tie = Inequalities(product(leads, weight), product(-leads, bias), strict)
+        tie = Inequalities(leads, np.zeros(len(bias)), strict).before(weight, bias)
         if tie.flat:
             yield Cell(tie, classes=(first, second))
 

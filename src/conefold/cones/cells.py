@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_points
+from conefold.cones.algebra import product
 from conefold.cones.convex import ConvexSet, Generators, PointSet, nothing_to_sample
 from conefold.cones.generators import generators_of, random_walk
 from conefold.errors import InputError
@@ -33,6 +34,18 @@ class Inequalities:
     def __and__(self, other: Inequalities) -> Inequalities:
         strict = np.append(self.strict, other.strict)
         return Inequalities(np.vstack([self.A, other.A]), np.append(self.b, other.b), strict)
+
+    def before(self, weight: Floats, bias: Floats) -> Inequalities:
+        """The points x at which weight·x + bias satisfies the inequalities."""
+        # The two rows of an equation must stay exact opposites, so they share one product.
+        rows = np.column_stack([self.A, -self.b])
+        signs = np.sign(np.take_along_axis(rows, np.argmax(rows != 0, axis=1)[:, None], axis=1))
+        distinct, places = np.unique(signs * rows + 0.0, axis=0, return_inverse=True)
+        affine = np.vstack(
+            [np.column_stack([weight, bias]), np.eye(1, weight.shape[1] + 1)[0, ::-1]]
+        )
+        rows = signs * product(distinct, affine)[places.ravel()]
+        return Inequalities(rows[:, :-1] + 0.0, 0.0 - rows[:, -1], self.strict)
 
     @cached_property
     def flat(self) -> Flat | None:
@@ -60,7 +73,7 @@ class Cell(ConvexSet):
 
     Attributes:
         pattern: (units,), which of the ReLU units that it was pulled back through are on in it.
-        classes: the two classes that it parts, if it is a piece of a boundary.
+        classes: on a boundary, the two classes whose scores tie; of more, the first two.
     """
 
     _inequalities: Inequalities

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats
-from conefold.cones.backward import substituted
 from conefold.cones.cells import Cell, Inequalities, draw_from_each
 from conefold.cones.convex import ConvexSet, Generators, PointSet, nothing_to_sample, nowhere
 from conefold.cones.corners import Corner, random_inputs, random_lengths
@@ -114,7 +113,7 @@ class PolyhedronPreimage(PointSet):
 
     def _cell(self, on: Booleans) -> Cell:
         weight, bias = self._cone.weight, self._cone.bias
-        inside = region(weight, bias, on) & substituted(self._outputs, weight, bias, on)
+        inside = region(weight, bias, on) & self._outputs.before(on[:, None] * weight, on * bias)
         face = Cell(on_face(self._outputs, on, self._relu, strict=True)) if on.any() else None
         return _SweptFace(inside, on, cone=self._cone, face=face)
 

@@ -128,7 +128,7 @@ class Trace:
     @property
     def verdict(self) -> str:
         """Which layer made the classes inseparable, or came near to it, in plain words."""
-        return verdicts.verdict(self, lambda row: f"row {row}")
+        return verdicts.verdict(self)
 
     def to_frame(self) -> DataFrame:
         """One row for each layer, with more columns than the printed table."""

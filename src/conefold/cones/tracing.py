@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Integers, read_only
-from conefold.cones.algebra import MAX_ENTRIES, dense, spectrum
+from conefold.arrays import Floats, Integers, read_only
 from conefold.cones.flow import Flow
-from conefold.cones.folding import Source, as_network, compose, spans
+from conefold.cones.folding import Source, as_network, spans
 from conefold.cones.mixing import Separation, as_classes, separation
 from conefold.cones.points import as_rows, blocks
+from conefold.cones.survey import LayerSurvey, survey
 from conefold.cones.traces import LayerTrace, Sample, Trace
 from conefold.errors import InputError
-from conefold.network import Layer
+from conefold.network import Layer, Network
 from conefold.tolerance import MEMBERSHIP
 
-MAX_RANK_WORK = 2**34  # a matrix's entries times its shorter side: about 2,500 × 2,500
 KEPT_FOR_PICTURES = 1500  # rows
 
 
@@ -33,67 +34,46 @@ def trace(net: Source, X: ArrayLike, y: ArrayLike | None = None) -> Trace:
     ('layer 0', [0, 1])
     """
     network = as_network(net)
-    runs = spans(network)
     points, _ = as_rows(X, network.input_shape)
     if not len(points):
         raise InputError("X has no rows; trace needs at least one point")
     names, classes = (None, None) if y is None else as_classes(y, len(points))
+    stops = _follow(network, points, survey(network))
 
-    def stand(flow: Flow, groups: Integers) -> Separation | None:
-        if classes is None or not classes.any():
-            return None
-        return separation(flow, groups, classes, network.dtype)
-
-    flow = Flow.exact(points)
-    groups = flow.groups(np.arange(len(points)))
-    inputs = before = stand(flow, groups)
-    steps: list[tuple[str, int | None, slice | None]] = []
-    if network.clip is not None and not network.clip.contains(points).all():
-        steps.append(("clip", None, None))
-    for run in runs:
-        is_relu = network.layers[run.stop - 1].can_cut.any()
-        steps.append((f"layer {run.stop - 1}" if is_relu else "output", run.stop - 1, run))
-
+    rows = groups = np.arange(len(points))
+    states: list[Separation | None] = []
     layers = []
-    for name, index, span in steps:
-        if span is None:
-            assert network.clip is not None
-            flow, layer = Flow.exact(np.clip(points, network.clip.lower, network.clip.upper)), None
-        else:
-            flow, layer = flow.through(network.layers[span]), compose(network.layers[span])
+    for flow, index, facts in stops:
         groups = flow.groups(groups)
-        rank, condition = _rank_and_condition(layer)
-        dead, always_on, faces = _activity(flow, layer)
-        after = stand(flow, groups)
-        layers.append(
-            LayerTrace(
-                name=name,
-                index=index,
-                width=flow.values.shape[1],
-                rank=rank,
-                condition=condition,
-                dead=dead,
-                always_on=always_on,
-                faces=faces,
-                n_distinct=int(np.sum(groups == np.arange(len(groups)))),
-                before=before,
-                after=after,
+        if classes is not None and classes.any():
+            states.append(separation(flow, groups, classes, network.dtype))
+        else:
+            states.append(None)
+        if facts is not None:
+            activity = _activity(flow, None if index is None else network.layers[index])
+            weight = facts.width, facts.rank, facts.condition
+            distinct = int(np.sum(groups == rows))
+            layers.append(
+                LayerTrace(facts.layer, index, *weight, *activity, distinct, *states[-2:])
             )
-        )
-        before = after
-    kept = np.sort(np.random.default_rng(0).permutation(len(points))[:KEPT_FOR_PICTURES])
+    kept = np.sort(np.random.default_rng(0).permutation(rows)[:KEPT_FOR_PICTURES])
     labels = None if names is None or classes is None else read_only(names[classes])
-    return Trace(network, tuple(layers), len(points), labels, inputs, Sample(kept, points[kept]))
+    return Trace(network, tuple(layers), len(points), labels, states[0], Sample(kept, points[kept]))
 
 
-def _rank_and_condition(layer: Layer | None) -> tuple[int | None, float | None]:
-    if layer is None:
-        return None, None
-    entries = layer.n_inputs * layer.n_outputs
-    if entries > MAX_ENTRIES or entries * min(layer.weight.shape) > MAX_RANK_WORK:
-        return None, None
-    found = spectrum(dense(layer.weight))
-    return found.rank, found.condition
+def _follow(
+    network: Network, points: Floats, surveys: list[LayerSurvey]
+) -> Iterator[tuple[Flow, int | None, LayerSurvey | None]]:
+    """The data at the input and after each layer, with the layer's index and its survey."""
+    flow, clip, size = Flow.exact(points), network.clip, network.n_inputs
+    yield flow, None, None
+    if clip is not None:
+        flow = Flow.exact(np.clip(points, clip.lower, clip.upper))
+        if not np.array_equal(flow.values, points):
+            yield flow, None, LayerSurvey("clip", size, size, None, None, None)
+    for span, facts in zip(spans(network), surveys, strict=True):
+        flow = flow.through(network.layers[span])
+        yield flow, span.stop - 1, facts
 
 
 def _activity(flow: Flow, layer: Layer | None) -> tuple[Integers, Integers, Integers]:

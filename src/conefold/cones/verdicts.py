@@ -16,15 +16,14 @@ NOTABLE_SHARE = 0.05
 NOTABLE_SHRINKING = 1000.0
 
 
-def verdict(trace: Trace, place: Callable[[int], str]) -> str:
-    """The sentences. `place` says where the reader finds a row."""
+def verdict(trace: Trace) -> str:
     if trace.inputs is None:
         return _without_classes(trace)
 
     def example(state: Separation) -> str:
         assert trace.labels is not None
         labels = trace.labels[list(state.pair)].tolist()
-        named = (f"{place(row)} ({label!r})" for row, label in zip(state.pair, labels, strict=True))
+        named = (f"row {row} ({label!r})" for row, label in zip(state.pair, labels, strict=True))
         return " and ".join(named)
 
     sentences, culprit = [], trace.culprit

@@ -1,0 +1,92 @@
+"""conefold cones"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from conefold.cli.data import DataOptions, needs_data
+from conefold.cli.options import Json, ModelOptions
+from conefold.cli.printing import columns, show
+from conefold.cli.saving import PictureFile, choose_writer
+
+if TYPE_CHECKING:
+    from conefold.cones import Separation, Trace
+    from conefold.network import Network
+
+
+def command(
+    model: ModelOptions,
+    table: DataOptions,
+    out: PictureFile = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each layer does to data, and which one mixes the classes.
+
+    Without data, show each layer's rank, condition and cone. Rows of data are numbered from 0.
+
+    Examples:
+      conefold cones model.onnx
+      conefold cones model.onnx --data plants.csv --target species --out layers.png
+    """
+    if out is not None:
+        if table.data is None:
+            raise needs_data("--out")
+        choose_writer(out)
+    net = model.load()
+    sample = table.read(net)
+    if sample is None:
+        _show_layers(net, as_json)
+        return
+
+    from conefold.cones import trace
+
+    found = trace(net, sample.X, sample.labels)
+    if out is not None:
+        _save(found, out)
+    show(_facts(found), _lines(found), as_json=as_json)
+
+
+def _show_layers(net: "Network", as_json: bool) -> None:
+    from conefold.cones.survey import survey
+    from conefold.cones.traces import cell_text
+
+    layers = [layer._asdict() for layer in survey(net)]
+    table = [list(layers[0]), *([cell_text(value) for value in row.values()] for row in layers)]
+    hint = "Add --data FILE --target COLUMN to see what the layers do to your classes."
+    show({"layers": layers}, [*columns(table, right=range(1, 5)), "", hint], as_json=as_json)
+
+
+def _lines(found: "Trace") -> list[str]:
+    from textwrap import wrap
+
+    lines = found.table().split("\n")
+    return [*lines, "", *wrap(found.verdict, max(80, len(lines[0])), break_on_hyphens=False)]
+
+
+def _facts(found: "Trace") -> dict[str, Any]:
+    def rows(state: "Separation | None") -> dict[str, Any]:
+        return {"merged_rows": state and state.merged, "closest_rows": state and state.pair}
+
+    layers = [
+        layer.summary()
+        | {"dead_units": layer.dead, "always_on_units": layer.always_on, "faces": layer.faces}
+        | rows(layer.after)
+        for layer in found.layers
+    ]
+    return {
+        "rows": found.n_rows,
+        "verdict": found.verdict,
+        "culprit": found.culprit and found.culprit.name,
+        "input": rows(found.inputs),
+        "layers": layers,
+    }
+
+
+def _save(found: "Trace", path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from conefold.views.cones.journeys import draw_trace, trace_size
+    from conefold.views.figures import save_figure
+
+    figure = Figure(figsize=trace_size(found), layout="constrained")
+    draw_trace(found, figure.add_subplot())
+    save_figure(figure, path)
