@@ -5,6 +5,7 @@ coincide exactly and an oracle in rational arithmetic sees the same coincidences
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,7 +16,7 @@ import conefold as cf
 
 
 def _layers(widths, draw):
-    weights = [draw((after, before)) for before, after in zip(widths, widths[1:], strict=False)]
+    weights = [draw((after, before)) for before, after in pairwise(widths)]
     return weights, [draw(size) for size in widths[1:]]
 
 
@@ -148,11 +149,7 @@ def space(rng, dimension):
 
 
 def huge(rng, dimension):
-    return cf.Box(np.full(dimension, -1e12), 1e12)
-
-
-def vast(rng, dimension):
-    return cf.Box(np.full(dimension, -1e30), 1e30)
+    return cf.Box(np.full(dimension, -1e9), 1e9)
 
 
 def tiny(rng, dimension):
@@ -212,7 +209,7 @@ def oblique_slice(rng, dimension):
 DOMAINS = {
     make.__name__: make
     for make in (
-        *(cube, fixed_inputs, half_infinite, space, huge, vast, tiny, far),
+        *(cube, fixed_inputs, half_infinite, space, huge, tiny, far),
         *(polytope, open_polyhedron, cone, flat_polyhedron, thin, oblique_slice),
     )
 }

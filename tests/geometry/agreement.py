@@ -96,18 +96,19 @@ def check_affine_maps(found, parts):
         assert (np.abs(errors) <= CLOSE * bulk_at(net, domain, points)).all()
 
 
-def check_shape(shape, cell):
+def check_shape(shape, cell, domain):
     """The polyhedron, vertices and rays of a region or piece all describe this cell."""
     assert shape.dimension == cell.dimension
     A, b = shape.polyhedron.A, shape.polyhedron.b
-    assert len(b) == len(cell.facets) + 2 * len(cell.equations)
+    is_full = shape.dimension == oracle.domain_cell(domain).dimension
+    assert not is_full or len(b) == len(cell.facets) + 2 * len(cell.equations)
     vertices, rays = shape.vertices, shape.rays
     lengths = np.linalg.norm(A, axis=1)
     slack = (b - vertices @ A.T) / lengths
     noise = CLOSE * (np.abs(vertices).max(axis=1, keepdims=True) + 1)
     assert len(vertices)
     assert (slack >= -noise).all()
-    assert (slack <= noise).any(axis=0).all()
+    assert (slack <= noise).any(axis=0).all() or not is_full
     assert (rays @ A.T <= CLOSE * lengths).all()
     np.testing.assert_allclose(np.linalg.norm(rays, axis=1), 1.0)
     check_rays(rays, cell)
@@ -168,7 +169,7 @@ def check_regions(net, domain, cell, parts=None, workers=1):
     check_affine_maps(found, parts)
     check_points_on_folds(found, parts)
     for row in some(len(parts)):
-        check_shape(found[row], parts[row].cell)
+        check_shape(found[row], parts[row].cell, domain)
 
 
 def check_pieces(found, pieces):
@@ -196,7 +197,7 @@ def check_boundary(found, pieces):
     dimension = oracle.domain_cell(found.domain).dimension
     assert len(found.plateaus) == sum(it.cell.dimension == dimension for it in pieces)
     for row in some(len(paired)):
-        check_shape(found[row], paired[row].cell)
+        check_shape(found[row], paired[row].cell, found.domain)
     if dimension <= EXACT_SHAPES + 1:
         for measure, piece in zip(found.measures(), paired, strict=True):
             if piece.cell.dimension <= EXACT_SHAPES:

@@ -25,8 +25,8 @@ def pick(pair):
 def twice(pair):
     return 2 * pick(pair)
 
-bundle = Bundle(Pair(np.arange(6.0).reshape(2, 3), 2))
-print(machine_code(twice, bundle)(bundle.address))
+bundle = Bundle(Pair(np.arange(6).reshape(2, 3), 2))
+print(machine_code(twice, bundle).call(bundle.address))
 """
 
 
@@ -36,12 +36,12 @@ def run(folder, cache, prelude=""):
     program.write_text(prelude + PROGRAM)
     settings = {
         "NUMBA_CACHE_DIR": str(cache),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",  # no other folder to fall back on
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",  # with no other folder to try
     }
     done = subprocess.run(
         [sys.executable, program], env=os.environ | settings, capture_output=True, text=True
     )
-    assert (done.returncode, done.stdout) == (0, "10.0\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "10\n"), done.stderr
     return done.stderr
 
 

@@ -12,11 +12,12 @@ from conefold.arrays import Booleans, Floats, Integers, read_only
 from conefold.errors import InputError
 from conefold.network import Network
 from conefold.queries import geometry
-from conefold.queries.faces import tile
-from conefold.queries.lookup import Lookup, first_occurrences
-from conefold.queries.problem import Problem
-from conefold.search.records import WHOLE, Batch, Goal, Request, starts_of
-from conefold.sets import Domain, Polyhedron
+from conefold.queries.faces import Faces
+from conefold.queries.lookup import label_keys
+from conefold.queries.region import Convex
+from conefold.queries.tiling import tile
+from conefold.search.records import WHOLE, Batch, Goal, Request
+from conefold.sets import Domain
 
 
 class Question(NamedTuple):
@@ -36,11 +37,9 @@ class Boundary:
     A *plateau* is a whole region at the level, and has the domain's dimension.
     """
 
-    def __init__(
-        self, problem: Problem, question: Question, batch: Batch, has_vertices: bool, complete: bool
-    ) -> None:
-        self._problem, self._question, self._batch = problem, question, batch
-        self._has_vertices, self._complete = has_vertices, complete
+    def __init__(self, faces: Faces, question: Question, complete: bool) -> None:
+        self._faces, self._question, self._complete = faces, question, complete
+        self._problem, self._batch = faces.problem, faces.batch
 
     @property
     def network(self) -> Network:
@@ -75,7 +74,7 @@ class Boundary:
     @cached_property
     def dimensions(self) -> Integers:
         """(pieces,): the `dimension` of each piece."""
-        return read_only(self._problem.flat.dimension - self._is_surface.astype(np.int64))
+        return read_only(self._faces.dimensions)
 
     @property
     def plateaus(self) -> list[Piece]:
@@ -84,8 +83,12 @@ class Boundary:
 
     @cached_property
     def vertices(self) -> Floats:
-        """(vertices, coordinates): the vertices of each surface piece in turn."""
-        return read_only(geometry.place_vertices(self._problem, self._surface.points))
+        """(vertices, coordinates): the corners of the surface pieces, each listed once.
+
+        Pieces share a vertex if the same units vanish there, not if its coordinates are close.
+        """
+        points = self._surface.points[self._welding[1]]
+        return read_only(geometry.place_vertices(self._problem, points))
 
     @property
     def faces(self) -> Integers:
@@ -106,9 +109,8 @@ class Boundary:
 
     def __getitem__(self, index: int | np.integer) -> Piece:
         row = range(len(self))[index]
-        points, facets = (slice(starts[row], starts[row + 1]) for starts in self._starts)
-        alone = self._batch.part(slice(row, row + 1), points, facets)
-        return Piece(Boundary(self._problem, self._question, alone, self._has_vertices, False))
+        first, second = self.classes[row].tolist()
+        return Piece(self._faces, row, (first, second))
 
     def __iter__(self) -> Iterator[Piece]:
         return (self[row] for row in range(len(self)))
@@ -122,7 +124,7 @@ class Boundary:
 
     def measures(self) -> Floats:
         """(pieces,): each piece's measure in its own dimension; infinite if it is unbounded."""
-        return self._measures.copy()
+        return self._faces.measures.copy()
 
     def __repr__(self) -> str:
         n_plateaus = int(np.sum(~self._is_surface))
@@ -133,35 +135,25 @@ class Boundary:
 
     @property
     def _is_surface(self) -> Booleans:
-        return np.asarray(self._batch.table["facet"] != WHOLE)
+        return np.asarray(self._batch.table["face"] != WHOLE)
 
     @cached_property
-    def _starts(self) -> tuple[Integers, Integers]:
-        return starts_of(self._batch.table["n_points"]), starts_of(self._batch.table["n_facets"])
+    def _surface(self) -> Batch:
+        keyed = self._faces.holding(Request(self._question.goal, vertices=True, keys=True)).batch
+        return keyed if self._is_surface.all() else keyed.take(np.flatnonzero(self._is_surface))
+
+    @cached_property
+    def _welding(self) -> tuple[Integers, Integers]:
+        """For each point of the surface pieces, its row of `vertices`; and the other way."""
+        return label_keys(self._surface.point_keys)
 
     @property
     def _normals(self) -> Floats:
         """(surface pieces, dimension): in the chart, from the first class to the second."""
-        table = self._batch.table[self._is_surface]
+        rows = np.flatnonzero(self._is_surface)
+        table = self._batch.table[rows]
         outward = (table["winner"] <= table["other"]) != self._question.reversed
-        return np.where(outward, -1.0, 1.0)[:, None] * self._batch.planes[:, :-1]
-
-    @cached_property
-    def _with_vertices(self) -> Batch:
-        return self._batch if self._has_vertices else self._revisit(vertices=True)
-
-    @cached_property
-    def _surface(self) -> Batch:
-        return self._with_vertices.take(np.flatnonzero(self._is_surface))
-
-    @cached_property
-    def _measures(self) -> Floats:
-        if len(self._problem.chart.lines):
-            return np.full(len(self), np.inf)
-        measures = self._revisit(measure=True).table["measure"]
-        factors = np.full(len(self), geometry.volume_factors(self._problem))
-        factors[self._is_surface] = geometry.volume_factors(self._problem, self._normals)
-        return np.asarray(measures * factors)
+        return np.where(outward, -1.0, 1.0)[:, None] * self._faces.own_planes(rows)[:, :-1]
 
     @cached_property
     def _tiles(self) -> tuple[Integers, Integers]:
@@ -178,30 +170,16 @@ class Boundary:
                 "or use each piece's vertices and rays"
             )
         faces, owners = tile(points[:, :-1], self._surface.table["n_points"], self._normals)
-        return read_only(faces), read_only(np.flatnonzero(self._is_surface)[owners])
-
-    def _revisit(self, **wanted: bool) -> Batch:
-        """The pieces' records again, with more in them."""
-        patterns = self._batch.patterns
-        request = Request(self._question.goal, **wanted)
-        again = geometry.visit(self._problem, request, patterns[first_occurrences(patterns)])
-        old, new = (
-            np.column_stack([b.patterns, b.table["winner"], b.table["facet"]])
-            for b in (self._batch, again)
-        )
-        # A sliver that only the other kind of cell could see gets a blank record, put last.
-        blank = np.zeros(1, again.table.dtype), np.zeros((1, patterns.shape[1]), np.int64)
-        padded = again._replace(
-            table=np.append(again.table, blank[0]), patterns=np.vstack([again.patterns, blank[1]])
-        )
-        return padded.take(Lookup(new).find(old) % len(padded.table))
+        pieces = np.flatnonzero(self._is_surface)[owners]
+        return read_only(self._welding[0][faces]), read_only(pieces)
 
 
-class Piece:
-    """One convex piece of a `Boundary`, in the domain's coordinates."""
+class Piece(Convex):
+    """One convex piece of a `Boundary`: one dimension below the domain, or else a plateau."""
 
-    def __init__(self, alone: Boundary) -> None:
-        self._alone, self._problem = alone, alone._problem
+    def __init__(self, faces: Faces, row: int, classes: tuple[int, int]) -> None:
+        super().__init__(faces, row)
+        self._classes = classes
 
     @property
     def classes(self) -> tuple[int, int]:
@@ -209,42 +187,11 @@ class Piece:
 
         They are equal for a plateau, and where the output touches the level without crossing.
         """
-        first, second = self._alone.classes[0].tolist()
-        return first, second
-
-    @property
-    def dimension(self) -> int:
-        """One less than the domain's, or the same for a plateau."""
-        return int(self._alone.dimensions[0])
-
-    @cached_property
-    def pattern(self) -> Booleans:
-        """(units that can cut,): the region that it lies in; on a fold, one of the two."""
-        return read_only(self._problem.layout.unpack(self._alone._batch.patterns).ravel())
-
-    @cached_property
-    def vertices(self) -> Floats:
-        """(vertices, coordinates), in order around a polygon."""
-        return read_only(geometry.place_vertices(self._problem, self._alone._with_vertices.points))
-
-    @cached_property
-    def rays(self) -> Floats:
-        """(rays, coordinates): the unit directions in which it is endless. A line gives two."""
-        return read_only(geometry.place_rays(self._problem, self._alone._with_vertices.points))
-
-    @cached_property
-    def polyhedron(self) -> Polyhedron:
-        """The piece as inequalities. A surface piece's plane is two opposite ones."""
-        record, facets = self._alone._batch, self._alone._revisit(facets=True).facets
-        planes = geometry.facet_planes(
-            self._problem, self.pattern, record.table["winner"][0], facets
-        )
-        planes[: len(record.facets)] *= -1  # its own is listed first, and again among the cell's
-        return geometry.as_polyhedron(self._problem, planes)
+        return self._classes
 
     def measure(self) -> float:
         """Its length, area or volume, as its `dimension` has it; infinite if it is unbounded."""
-        return float(self._alone.measures()[0])
+        return self._faces.measure(self._row)
 
     def __repr__(self) -> str:
         return f"Piece(classes {self.classes}, dimension {self.dimension})"

@@ -12,11 +12,12 @@ from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.network.heads import level_in_logits
 from conefold.queries.boundaries import Boundary, Question
-from conefold.queries.lookup import first_occurrences, precedes
+from conefold.queries.faces import Faces
+from conefold.queries.lookup import pair_off
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import CellChoice, Options, Run
-from conefold.queries.stepping import cross
-from conefold.search.records import UNKNOWN, WHOLE, Batch, Goal, starts_of
+from conefold.search.records import Goal, Seen
+from conefold.search.stages import FIRST
 from conefold.sets import Domain
 
 
@@ -52,9 +53,11 @@ def boundary(
 
 def search_boundary(problem: Problem, question: Question, options: Options) -> Boundary:
     run = Run(problem, question.goal, options)
-    batch = Batch.join(list(run))
-    batch = batch.take(_settle_folds(problem, question, batch))
-    found = Boundary(problem, question, batch, run.has_vertices, run.complete)
+    faces = run.faces()
+    pieces = _settle_folds(faces, question, run.complete)
+    found = Boundary(
+        faces if len(pieces) == len(faces) else faces.take(pieces), question, run.complete
+    )
     run.require_complete(found)
     return found
 
@@ -87,32 +90,23 @@ def _against_zero(mix: Floats, threshold: float) -> Layer:
     return Layer([np.zeros_like(mix), mix], [0.0, -threshold], slope=1.0)
 
 
-def _settle_folds(problem: Problem, question: Question, batch: Batch) -> Integers:
+def _settle_folds(faces: Faces, question: Question, complete: bool) -> Integers:
     """Fill in each record's class across its facet, and return the rows that are pieces."""
-    table, layout = batch.table, problem.layout
-    whole, open_ended = table["facet"] == WHOLE, table["other"] == UNKNOWN
-    on_wall = ~whole & (layout.columns[table["facet"]] < 0)
-    rows = np.flatnonzero(open_ended & ~whole & ~on_wall)
-    planes = batch.planes[starts_of(table["n_facets"])[rows]]
-    far = cross(problem, batch.patterns[rows], table["winner"][rows], table["facet"][rows], planes)
+    table = faces.batch.table
+    rows = np.flatnonzero(table["seen"] != Seen.ONCE)
+    partners = pair_off(faces.own_keys(rows))
+    near, far, paired = table[rows], table[rows[partners]], partners >= 0
+    tied, far_tied = near["seen"] == Seen.FROM_A_TIE, far["seen"] == Seen.FROM_A_TIE
+    on_wall = near["face"] < faces.problem.layout.stages.table[FIRST].start
 
-    table["other"][rows], table["other"][whole] = far.winners, table["winner"][whole]
-    changes = far.winners != table["winner"][rows]
-    keep = ~on_wall
+    speaks = np.where(tied == far_tied, np.arange(len(rows)) < partners, far_tied)
+    changes = near["winner"] != far["winner"]
     if question.goal == Goal.LEVEL_SET:
-        table["other"][on_wall], keep = 1 - table["winner"][on_wall], np.ones_like(keep)
         # The rim of a plateau is part of the plateau, but may also be where the decision changes.
-        changes = np.where(far.tied, changes & (question.level is None), far.level)
-    keep[rows] = changes
-    if not len(rows):
-        return np.flatnonzero(keep)
-
-    near_side = np.column_stack([batch.patterns, table["winner"]])
-    far_side = np.column_stack([batch.patterns, table["other"]])
-    far_side[rows, :-1] = layout.pack(far.patterns)
-    far_side[on_wall, -1] = -1 - table["facet"][on_wall]
-    # Two convex cells share one facet at most, so the pair of them names it.
-    in_order = precedes(near_side, far_side)[:, None]
-    names = np.where(in_order, np.hstack([near_side, far_side]), np.hstack([far_side, near_side]))
-    kept = np.flatnonzero(keep)
-    return kept[first_occurrences(names[kept])]
+        changes = np.where(tied | far_tied, changes & (question.level is None), True)
+    # Inside a finished search, only a sliver at the limit of precision leaves a facet unpaired.
+    counts_alone = ~tied & np.where(on_wall, question.goal == Goal.LEVEL_SET, complete)
+    table["other"][rows[paired]] = far["winner"][paired]
+    keep = np.ones(len(table), bool)
+    keep[rows] = np.where(paired, speaks & changes, counts_alone)
+    return np.flatnonzero(keep)

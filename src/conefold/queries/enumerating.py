@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import as_points
 from conefold.errors import InputError
+from conefold.queries.faces import Faces
 from conefold.queries.partitions import Regions
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Source, as_network, pose
 from conefold.queries.region import Region
 from conefold.queries.running import CellChoice, Options, Run, check_count
 from conefold.queries.stepping import patterns_around
@@ -64,9 +65,8 @@ def regions(
     [0.5, 1.5]
     """
     options = Options(workers, timeout, progress, cell)
-    problem = pose(as_network(net), domain)
-    run = Run(problem, Goal.REGIONS, options)
-    found = _as_regions(problem, run, Batch.join(list(run)), run.complete)
+    run = Run(pose(as_network(net), domain), Goal.REGIONS, options)
+    found = Regions(run.faces(), run.complete)
     run.require_complete(found)
     return found
 
@@ -89,10 +89,10 @@ def iter_regions(
     options = Options(workers, timeout, progress, cell)
     check_count("batch_size", batch_size, 10**9)
     problem = pose(as_network(net), domain)
-    return _in_batches(problem, Run(problem, Goal.REGIONS, options, window=50_000), batch_size)
+    return _in_batches(Run(problem, Goal.REGIONS, options, window=50_000), batch_size)
 
 
-def _in_batches(problem: Problem, run: Run, batch_size: int) -> Iterator[Regions]:
+def _in_batches(run: Run, batch_size: int) -> Iterator[Regions]:
     waiting: list[Batch] = []
     n_waiting = 0
     for batch in run:
@@ -101,8 +101,8 @@ def _in_batches(problem: Problem, run: Run, batch_size: int) -> Iterator[Regions
         if n_waiting >= batch_size and run.complete:
             *full, rest = Batch.join(waiting).split(batch_size)
             waiting, n_waiting = [rest], len(rest.table)
-            yield from (_as_regions(problem, run, part, False) for part in full)
-    last = _as_regions(problem, run, Batch.join(waiting), False)
+            yield from (Regions(run.faces(part), False) for part in full)
+    last = Regions(run.faces(Batch.join(waiting)), False)
     run.require_complete(last)
     if len(last):
         yield last
@@ -135,8 +135,5 @@ def region_at(
         raise InputError(f"region_at takes one point, not {len(points)}; call it for each")
     if not problem.domain.contains(points)[0]:
         raise InputError(f"the point is outside the domain, {problem.domain}; widen the domain")
-    return Region(problem, patterns_around(problem, points)[0])
-
-
-def _as_regions(problem: Problem, run: Run, batch: Batch, complete: bool) -> Regions:
-    return Regions(problem, batch.patterns, complete, batch if run.has_vertices else None)
+    words = problem.layout.pack(patterns_around(problem, points))
+    return Region(Faces.of_regions(problem, words), 0)

@@ -1,26 +1,177 @@
-"""Points, segments and triangles that tile the pieces of a boundary."""
+"""The convex sets that a search found, as arrays, and all that can be worked out about them.
+
+A result stores little more than patterns. Anything else is found when it is asked for, by walking
+to those cells again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers
-from conefold.search.records import starts_of
+from conefold.arrays import Floats, Integers, Words
+from conefold.queries import geometry
+from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.problem import Problem
+from conefold.search.records import TOUCHING, WHOLE, Batch, Goal, Request, blank_batch, starts_of
+from conefold.search.tasks import Search
+from conefold.sets import Polyhedron
+
+_LARGEST_BLOCK = 4096  # faces that a loop over them fetches at a time
+_SHARE = 2048  # the fewest patterns that are worth a thread
 
 
-def tile(points: Floats, counts: Integers, normals: Floats) -> tuple[Integers, Integers]:
-    """Faces (faces, dimension) that are oriented along the `normals`, and the piece of each.
+@dataclass(frozen=True, eq=False)
+class Faces:
+    """The records of a search. `request` says what they hold."""
 
-    `points` (points, dimension) are the corners of each piece in turn, `counts` (pieces,) of them,
-    in order around it. A polygon becomes a fan of triangles.
-    """
-    dimension = points.shape[1]
-    n_faces = np.maximum(counts - dimension + 1, 0)
-    owners = np.repeat(np.arange(len(counts)), n_faces)
-    faces = starts_of(counts)[owners, None] + np.arange(dimension)
-    faces[:, 1:] += (np.arange(len(owners)) - starts_of(n_faces)[owners])[:, None]
+    problem: Problem
+    request: Request
+    batch: Batch
+    workers: int = 1
+    _blocks: dict[Request, tuple[range, Faces]] = field(default_factory=dict, init=False)
 
-    edges = points[faces[:, 1:]] - points[faces[:, :1]]
-    turns = np.linalg.det(np.concatenate([normals[owners, None], edges], axis=1))
-    # A whole piece turns one way, so its large triangles decide for its thin ones.
-    backwards = (np.bincount(owners, turns, len(counts)) < 0)[owners]
-    faces[backwards] = faces[backwards, ::-1]
-    return faces, owners
+    @classmethod
+    def of_regions(cls, problem: Problem, patterns: Words, workers: int = 1) -> Faces:
+        batch = blank_batch(patterns, problem.chart.dimension)
+        return cls(problem, Request(Goal.REGIONS), batch, workers)
+
+    def __len__(self) -> int:
+        return len(self.batch.table)
+
+    def take(self, rows: Integers) -> Faces:
+        return replace(self, batch=self.batch.take(rows))
+
+    @cached_property
+    def dimensions(self) -> Integers:
+        """(faces,)."""
+        table, whole = self.batch.table, self.problem.flat.dimension
+        thin = table["other"].astype(np.int64) + len(self.problem.chart.lines)
+        return np.where(table["face"] == TOUCHING, thin, whole - (table["face"] != WHOLE))
+
+    @cached_property
+    def with_vertices(self) -> Faces:
+        return self.holding(Request(self.request.goal, vertices=True))
+
+    @cached_property
+    def measures(self) -> Floats:
+        """(faces,): the measure of each in its own dimension."""
+        if len(self.problem.chart.lines):
+            return np.full(len(self), np.inf)
+        table, problem = self.batch.table, self.problem
+        factors = np.full(len(self), geometry.volume_factor(problem))
+        facets = np.flatnonzero((table["face"] >= 0) & (table["n_facets"] > 0))
+        factors[facets] = geometry.area_factors(problem, self.own_planes(facets)[:, :-1])
+        for row in np.flatnonzero(table["face"] == TOUCHING):
+            factors[row] = geometry.face_factor(problem, self.points(row), self.dimensions[row])
+        measured = self.holding(Request(self.request.goal, measure=True))
+        return np.asarray(measured.batch.table["measure"] * factors)
+
+    def measure(self, row: int) -> float:
+        """One of the `measures`, without waiting for the others."""
+        if len(self.problem.chart.lines):
+            return np.inf
+        faces, at = self._near(row, Request(self.request.goal, measure=True))
+        return float(faces.measures[at])
+
+    def own_planes(self, rows: Integers) -> Floats:
+        """(rows, dimension + 1): the chart's planes that these records about facets lie in."""
+        return self.batch.planes[self._facet_starts[rows]]
+
+    def own_keys(self, rows: Integers) -> Words:
+        """(rows, 2): the keys of those facets."""
+        return self.batch.facet_keys[self._facet_starts[rows]]
+
+    def points(self, row: int) -> Floats:
+        """(vertices and rays, dimension + 1) of one face, in the chart."""
+        faces, at = self._near(row, Request(self.request.goal, vertices=True))
+        return faces.batch.points[faces._point_starts[at] : faces._point_starts[at + 1]]
+
+    def planes(self, row: int) -> Floats:
+        """(planes, dimension + 1), in the chart: none is negative on the face."""
+        faces, at = self._near(row, Request(self.request.goal, facets=True))
+        return faces._bounding_planes[faces._facet_starts[at] : faces._facet_starts[at + 1]]
+
+    def polyhedron(self, row: int) -> Polyhedron:
+        faces, at = self._near(row, Request(self.request.goal, facets=True))
+        planes = faces._placed_planes[faces._facet_starts[at] : faces._facet_starts[at + 1]]
+        return geometry.as_polyhedron(self.problem, planes)
+
+    def holding(self, request: Request) -> Faces:
+        """The same faces, with what `request` asks for in their records."""
+        if self._holds(request):
+            return self
+        patterns = self.batch.patterns
+        if request.goal == Goal.REGIONS:
+            batch = visit(self.problem, request, patterns, self.workers)
+            return replace(self, request=request, batch=batch)
+        again = visit(self.problem, request, patterns[first_occurrences(patterns)], self.workers)
+        rows = Lookup(_names(again)).find(_names(self.batch))
+        # A sliver that only the other kind of cell could see gets a blank record.
+        blank = blank_batch(patterns[:1], self.problem.chart.dimension, like=again)
+        batch = Batch.join([again, blank]).take(np.where(rows < 0, len(again.table), rows))
+        for name in ("winner", "other", "face"):
+            batch.table[name] = self.batch.table[name]
+        return replace(self, request=request, batch=batch)
+
+    def _holds(self, request: Request) -> bool:
+        return all(
+            has or not wanted for has, wanted in zip(self.request[1:], request[1:], strict=True)
+        )
+
+    def _near(self, row: int, request: Request) -> tuple[Faces, int]:
+        """Faces that hold that much, and the row's place there. Blocks grow while rows follow."""
+        if self._holds(request):
+            return self, row
+        rows, block = self._blocks.get(request, (range(0), self))
+        if row not in rows:
+            size = min(2 * len(rows), _LARGEST_BLOCK) if rows and row == rows.stop else 1
+            rows = range(row, min(row + size, len(self)))
+            ends = [rows.start, rows.stop]
+            picks = (slice(*starts[ends]) for starts in (self._point_starts, self._facet_starts))
+            block = replace(self, batch=self.batch.part(slice(*ends), *picks)).holding(request)
+            self._blocks[request] = rows, block
+        return block, row - rows.start
+
+    @cached_property
+    def _point_starts(self) -> Integers:
+        return starts_of(self.batch.table["n_points"])
+
+    @cached_property
+    def _facet_starts(self) -> Integers:
+        return starts_of(self.batch.table["n_facets"])
+
+    @cached_property
+    def _senses(self) -> Floats:
+        """(planes, 1): a record about a facet lists it twice, and one is to face the other way."""
+        table, senses = self.batch.table, np.ones((len(self.batch.planes), 1))
+        senses[self._facet_starts[:-1][(table["face"] >= 0) & (table["n_facets"] > 0)]] = -1.0
+        return senses
+
+    @cached_property
+    def _bounding_planes(self) -> Floats:
+        return self._senses * self.batch.planes
+
+    @cached_property
+    def _placed_planes(self) -> Floats:
+        return self._senses * geometry.place_planes(
+            self.problem, self.batch.facets, self.batch.planes
+        )
+
+
+def visit(problem: Problem, request: Request, patterns: Words, workers: int = 1) -> Batch:
+    """The records of the regions with these patterns (n, words)."""
+    job = problem.job(request)
+    shares = np.array_split(patterns, min(workers, len(patterns) // _SHARE + 1))
+    runs = [
+        Search(replace(job, guides=share), 1, tasks=[()][: len(share)]).batches()
+        for share in shares
+    ]
+    started = [next(run) for run in runs]
+    return Batch.join([*started, *(batch for run in runs for batch in run)])
+
+
+def _names(batch: Batch) -> Words:
+    return np.column_stack([batch.patterns, batch.table["winner"], batch.table["face"]])

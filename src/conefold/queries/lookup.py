@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from conefold.arrays import Booleans, Integers, Words
+from conefold.arrays import Integers, Words
 
 
 class Lookup:
@@ -28,9 +28,27 @@ def first_occurrences(words: Words) -> Integers:
     return np.sort(np.unique(_as_keys(words), return_index=True)[1])
 
 
-def precedes(first: Words, second: Words) -> Booleans:
-    """(n,): whether each row of `first` sorts before that of `second`."""
-    return np.asarray(_as_keys(first) < _as_keys(second))
+def label_keys(keys: Words) -> tuple[Integers, Integers]:
+    """Number the distinct hashes (n, 2) as they first occur: each row's number, and those rows."""
+    order = np.argsort(keys[:, 0])
+    differs = np.diff(keys[order], axis=0) != 0
+    if np.any(differs[:, 1] & ~differs[:, 0]):  # half a hash almost always tells them apart
+        order = np.lexsort(keys.T)
+        differs = np.diff(keys[order], axis=0) != 0
+    is_new = np.append(True, differs[:, 0] | differs[:, 1])[: len(keys)]
+    earliest = np.empty(len(keys), np.int64)
+    earliest[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
+    is_first = earliest == np.arange(len(keys))
+    return (np.cumsum(is_first) - 1)[earliest], np.flatnonzero(is_first)
+
+
+def pair_off(keys: Words) -> Integers:
+    """(n,): for each of the hashes (n, 2), another row with the same one, or -1."""
+    labels, firsts = label_keys(keys)
+    partners = np.full(len(keys), -1)
+    later = np.flatnonzero(firsts[labels] != np.arange(len(keys)))
+    partners[later], partners[firsts[labels[later]]] = firsts[labels[later]], later
+    return partners
 
 
 def _as_keys(words: Words) -> NDArray[np.bytes_]:

@@ -13,15 +13,15 @@ import numpy as np
 
 from conefold.arrays import Floats, Integers, Words
 from conefold.network import Layer, Network
-from conefold.queries import geometry
 from conefold.queries.boundaries import Boundary
 from conefold.queries.deciding import _ask
-from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.faces import Faces, visit
+from conefold.queries.lookup import Lookup
 from conefold.queries.partitions import Regions
 from conefold.queries.problem import Problem
 from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
-from conefold.search.records import Batch, Goal, Request, starts_of
+from conefold.search.records import Batch, Goal, Request
 
 
 class Outlines(NamedTuple):
@@ -35,8 +35,15 @@ class Outlines(NamedTuple):
 class Cells:
     """Regions, or the parts of regions that each class wins. They may be unbounded."""
 
-    problem: Problem
-    batch: Batch
+    faces: Faces  # with their vertices
+
+    @property
+    def problem(self) -> Problem:
+        return self.faces.problem
+
+    @property
+    def batch(self) -> Batch:
+        return self.faces.batch
 
     @property
     def winners(self) -> Integers:
@@ -62,7 +69,8 @@ class Cells:
         corners = points[:, :-1]
         if len(endless):
             window = _box_corners(*((np.array([lower, upper]) - chart.origin) / chart.scales))
-            parts = [_clip(window, planes) for planes in self._facet_planes(endless)]
+            open_faces = self.faces.take(endless)
+            parts = [_clip(window, open_faces.planes(row)) for row in range(len(endless))]
             kept = ~np.isin(owners, endless)
             counts[endless] = [len(part) for part in parts]
             owners = np.append(owners[kept], np.repeat(endless, counts[endless]))
@@ -72,16 +80,6 @@ class Cells:
     def _place(self, U: Floats) -> Floats:
         return np.asarray(self.problem.chart.origin + U * self.problem.chart.scales)
 
-    def _facet_planes(self, rows: Integers) -> list[Floats]:
-        """For each of these cells, the chart's planes that are positive inside it."""
-        goal = Goal.REGIONS if self.problem.scores is None else Goal.CLASS_CELLS
-        wanted = self.batch.take(rows)
-        patterns = wanted.patterns[first_occurrences(wanted.patterns)]
-        found = geometry.visit(self.problem, Request(goal, facets=True), patterns)
-        names = [np.column_stack([b.patterns, b.table["winner"]]) for b in (found, wanted)]
-        planes = np.split(found.planes, starts_of(found.table["n_facets"])[1:-1])
-        return [planes[row] for row in Lookup(names[0]).find(names[1])]
-
 
 def problem_of(result: Regions | Region | Boundary) -> Problem:
     return result._problem
@@ -89,13 +87,12 @@ def problem_of(result: Regions | Region | Boundary) -> Problem:
 
 def alone(region: Region) -> Regions:
     """The selection that holds just this region."""
-    return Regions(region._problem, region._words, False)
+    return Regions(region._faces.take(np.array([region._row])), False)
 
 
 def region_cells(regions: Regions) -> Cells:
     """The regions, in their order."""
-    kept = regions._with_vertices
-    return Cells(regions._problem, kept) if kept else _visit(regions._problem, regions._words)
+    return Cells(regions._faces.with_vertices)
 
 
 def class_cells(result: Regions | Boundary, options: Options) -> Cells:
@@ -108,11 +105,11 @@ def class_cells(result: Regions | Boundary, options: Options) -> Cells:
         problem = replace(problem, scores=_ask(problem.network, None, None, False)[1])
         if not result.complete:
             request = Request(Goal.CLASS_CELLS, vertices=True)
-            return Cells(problem, geometry.visit(problem, request, result._words))
-    parts = Batch.join(list(Run(problem, Goal.CLASS_CELLS, options)))
+            return Cells(Faces(problem, request, visit(problem, request, result._words)))
+    parts = Run(problem, Goal.CLASS_CELLS, options).faces()
     if isinstance(result, Boundary) and result.level is not None:  # a plateau is on neither side
-        parts = parts.take(np.flatnonzero(Lookup(_plateaus(result)).find(parts.patterns) < 0))
-    return Cells(problem, parts)
+        parts = parts.take(np.flatnonzero(Lookup(_plateaus(result)).find(parts.batch.patterns) < 0))
+    return Cells(parts.with_vertices)
 
 
 def plateau_cells(boundary: Boundary) -> Cells:
@@ -137,7 +134,7 @@ def _plateaus(boundary: Boundary) -> Words:
 
 
 def _visit(problem: Problem, patterns: Words) -> Cells:
-    return Cells(problem, geometry.visit(problem, geometry.VERTICES, patterns))
+    return Cells(Faces.of_regions(problem, patterns).with_vertices)
 
 
 def _box_corners(lower: Floats, upper: Floats) -> Floats:

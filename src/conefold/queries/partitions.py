@@ -11,14 +11,14 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Booleans, Floats, Integers, Words, as_index, as_points, read_only
+from conefold.arrays import Booleans, Floats, Integers, as_index, as_points, read_only
 from conefold.network import Network
 from conefold.queries import geometry, stepping
-from conefold.queries.lookup import Lookup, first_occurrences
-from conefold.queries.problem import Problem
+from conefold.queries.faces import Faces, visit
+from conefold.queries.lookup import Lookup, first_occurrences, pair_off
 from conefold.queries.region import Region
 from conefold.search.probes import plain_patterns
-from conefold.search.records import Batch, starts_of
+from conefold.search.records import Goal, Request, starts_of
 from conefold.sets import Domain
 
 _NUDGES = (0.0, 2.0**-40, 2.0**-30)  # for a point in a sliver that the search did not resolve
@@ -31,11 +31,9 @@ class Regions:
     index gives a `Region`; a slice, a mask or an array of indices gives `Regions`.
     """
 
-    def __init__(
-        self, problem: Problem, words: Words, complete: bool, with_vertices: Batch | None = None
-    ) -> None:
-        self._problem, self._words, self._complete = problem, words, complete
-        self._with_vertices = with_vertices
+    def __init__(self, faces: Faces, complete: bool) -> None:
+        self._faces, self._complete = faces, complete
+        self._problem, self._words = faces.problem, faces.batch.patterns
 
     @property
     def network(self) -> Network:
@@ -63,24 +61,21 @@ class Regions:
     @overload
     def __getitem__(self, index: slice | list[int] | Integers | Booleans) -> Regions: ...
     def __getitem__(self, index: object) -> Region | Regions:
-        kept = self._with_vertices
         if isinstance(index, int | np.integer):
-            row = range(len(self))[index]
-            points = kept and kept.points[self._starts[row] : self._starts[row + 1]]
-            return Region(self._problem, self._problem.layout.unpack(self._words[[row]])[0], points)
+            return Region(self._faces, range(len(self))[index])
         rows = np.arange(len(self))[index].ravel()  # type: ignore[call-overload]
-        return Regions(self._problem, self._words[rows], False, kept and kept.take(rows))
+        return Regions(self._faces.take(rows), False)
 
     def __iter__(self) -> Iterator[Region]:
         return (self[row] for row in range(len(self)))
 
     def volumes(self) -> Floats:
         """(regions,): volumes in the domain's own dimension; infinite for an unbounded region."""
-        return self._volumes.copy()
+        return self._faces.measures.copy()
 
     def vertices(self) -> list[Floats]:
         """For each region, what its `vertices` would be: (vertices, coordinates)."""
-        kept = self._with_vertices or geometry.visit(self._problem, geometry.VERTICES, self._words)
+        kept = self._faces.with_vertices.batch
         placed = geometry.place_vertices(self._problem, kept.points)
         ends = starts_of(kept.points[:, -1] > 0)[starts_of(kept.table["n_points"])].tolist()
         return [placed[start:stop] for start, stop in pairwise(ends)]
@@ -113,12 +108,10 @@ class Regions:
 
         With an `index`, the sorted indices of that region's neighbours instead.
         """
-        if index is not None:
-            row = as_index(index, len(self), "the region")
-            return np.unique(self._adjacent(np.array([row]))[:, 1])
-        parts = np.array_split(np.arange(len(self)), len(self) // 50_000 + 1)
-        pairs = np.sort(np.concatenate([self._adjacent(rows) for rows in parts]), axis=1)
-        return np.column_stack(np.divmod(np.unique(pairs @ [len(self), 1]), max(len(self), 1)))
+        if index is None:
+            return self._pairs.copy()
+        row = as_index(index, len(self), "the region")
+        return np.sort(self._pairs[:, ::-1][self._pairs == row])
 
     def after_layer(self, index: int) -> Regions:
         """The coarser partition that the layers up to `network.layers[index]` make.
@@ -132,20 +125,23 @@ class Regions:
         problem = replace(self._problem, network=network)
         mask = problem.layout.pack(np.ones((1, network.n_units), bool))
         words = self._words[:, : mask.shape[1]] & mask if network.n_units else mask
-        return Regions(problem, words[first_occurrences(words)], self._complete)
+        faces = Faces.of_regions(problem, words[first_occurrences(words)], self._faces.workers)
+        return Regions(faces, self._complete)
 
     def __repr__(self) -> str:
         part = "" if self._complete else ", not the whole partition"
         return f"Regions({len(self):,} in {self._problem.flat.dimension} dimensions{part})"
 
     @cached_property
-    def _starts(self) -> Integers:
-        assert self._with_vertices is not None
-        return starts_of(self._with_vertices.table["n_points"])
-
-    @cached_property
-    def _volumes(self) -> Floats:
-        return geometry.volumes(self._problem, self._words)
+    def _pairs(self) -> Integers:
+        owners, keys, request = [], [], Request(Goal.REGIONS, facets=True, keys=True)
+        for rows in np.array_split(np.arange(len(self)), len(self) // 50_000 + 1):
+            batch = visit(self._problem, request, self._words[rows], self._faces.workers)
+            owners.append(np.repeat(rows, batch.table["n_facets"]))
+            keys.append(batch.facet_keys)
+        near, partners = np.concatenate(owners), pair_off(np.concatenate(keys))
+        pairs = np.column_stack([near, near[partners]])[(partners >= 0) & (near < near[partners])]
+        return np.column_stack(np.divmod(np.unique(pairs @ [len(self), 1]), max(len(self), 1)))
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -164,23 +160,3 @@ class Regions:
                 nudged = points[lost] + nudge * stepping.inward(problem, points[lost])
                 found[lost] = self._find(stepping.patterns_around(problem, nudged))
         return found
-
-    def _adjacent(self, rows: Integers) -> Integers:
-        """(pairs, 2): each of these regions, with the region across each of its facets."""
-        layout = self._problem.layout
-        batch = geometry.visit(self._problem, geometry.FACETS, self._words[rows])
-        inner = layout.columns[batch.facets] >= 0
-        near, units = np.repeat(rows, batch.table["n_facets"])[inner], batch.facets[inner]
-        # Mostly the facet's own unit is all that changes. If that pattern exists, it is the one.
-        flipped = self._words[near]
-        flipped[np.arange(len(near)), units // 64 - layout.pattern_words[0]] ^= 1 << (units % 64)
-        far = self._lookup.find(flipped)
-        lost = np.flatnonzero(far < 0)
-        crossing = (
-            self._words[near[lost]],
-            np.zeros_like(lost),
-            units[lost],
-            batch.planes[inner][lost],
-        )
-        far[lost] = self._find(stepping.cross(self._problem, *crossing).patterns)
-        return np.column_stack([near, far]).compress((far >= 0) & (far != near), axis=0)

@@ -17,7 +17,7 @@ from conefold.network import Layer, Network
 from conefold.search.cells import CellKind
 from conefold.search.chart import Chart, make_chart
 from conefold.search.records import Request
-from conefold.search.stages import Layout, make_layout
+from conefold.search.stages import Conditions, Layout, make_layout
 from conefold.search.walker import Job
 from conefold.sets import Box, Domain, Slice
 from conefold.sets.flat import Flat, flatten
@@ -28,16 +28,21 @@ Source: TypeAlias = Network | str | Path
 VERTICES_ARE_FASTER = 5  # up to this many dimensions
 VERTEX_LIMIT = 10  # a cell's vertices multiply with each dimension
 VOLUME_LIMIT = 8  # and its simplices grow as the factorial
+_VAST = 2.0**42  # corners this far out in the chart would round away the features near its middle
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`scores`, in a question about classes, is a further layer whose largest output wins."""
+    """In a question about outputs, `scores` is a further layer.
+
+    Its outputs are the rows of the `conditions`, or else scores of classes, of which the top wins.
+    """
 
     network: Network
     domain: Domain
     flat: Flat
     scores: Layer | None = None
+    conditions: Conditions | None = None
 
     @property
     def slice(self) -> Slice | None:
@@ -61,19 +66,26 @@ class Problem:
     @cached_property
     def layout(self) -> Layout:
         with _within_range():
-            return make_layout(self.chart, self.network.layers[self._first_bend :], self.scores)
+            layers = self.network.layers[self._first_bend :]
+            return make_layout(self.chart, layers, self.scores, self.conditions)
 
     @property
     def _first_bend(self) -> int:
         layers = self.network.layers
         return next((i for i, layer in enumerate(layers) if layer.can_cut.any()), len(layers) - 1)
 
+    @property
+    def best_cell(self) -> CellKind:
+        bounds = np.abs([self.chart.lower, self.chart.upper])
+        is_vast = np.any(bounds[np.isfinite(bounds)] > _VAST)
+        return "simplex" if is_vast or self.chart.dimension > VERTICES_ARE_FASTER else "vertices"
+
     def job(self, request: Request, cell: CellKind | None = None) -> Job:
         """The search for `request`, with the kind of cell that suits it unless one is named."""
         dimension = self.chart.dimension
         if request.vertices or request.measure:
             cell = "vertices"
-        cell = cell or ("vertices" if dimension <= VERTICES_ARE_FASTER else "simplex")
+        cell = cell or self.best_cell
         limit, what = (VOLUME_LIMIT, "volumes") if request.measure else (VERTEX_LIMIT, "vertices")
         if cell == "vertices" and dimension > limit:
             raise InputError(

@@ -1,32 +1,30 @@
-"""One linear region."""
+"""One convex set out of a result: a region, or a piece of one."""
 
 from __future__ import annotations
 
 from functools import cached_property
 
-from conefold.arrays import Booleans, Floats, Words, read_only
+from conefold.arrays import Booleans, Floats, read_only
 from conefold.queries import geometry
-from conefold.queries.problem import Problem
-from conefold.search.records import Batch
+from conefold.queries.faces import Faces
 from conefold.sets import Polyhedron
+from conefold.sets.flat import flatten
 
 
-class Region:
-    """A largest convex piece of the domain on which every unit keeps its sign.
+class Convex:
+    """A convex set on which the network's logits are `weight`·x + `bias`.
 
-    On it the network's logits are `weight`·x + `bias`. All geometry is in the domain's coordinates,
-    and is worked out when it is first asked for.
+    All geometry is in the domain's coordinates, and is worked out when it is first asked for.
     """
 
-    def __init__(self, problem: Problem, pattern: Booleans, points: Floats | None = None) -> None:
-        self._problem, self._pattern = problem, read_only(pattern)
-        if points is not None:
-            self._points = points
+    def __init__(self, faces: Faces, row: int) -> None:
+        self._faces, self._row, self._problem = faces, row, faces.problem
 
-    @property
+    @cached_property
     def pattern(self) -> Booleans:
-        """(units that can cut,): which units are on, in layer order."""
-        return self._pattern
+        """(units that can cut,): which units are on, in layer order. On a fold, on one side."""
+        words = self._faces.batch.patterns[[self._row]]
+        return read_only(self._problem.layout.unpack(words).ravel())
 
     @property
     def weight(self) -> Floats:
@@ -40,20 +38,22 @@ class Region:
 
     @property
     def dimension(self) -> int:
-        """The domain's own dimension."""
-        return self._problem.flat.dimension
+        """Its own dimension, which for a region is the domain's."""
+        return int(self._faces.dimensions[self._row])
 
     @cached_property
     def polyhedron(self) -> Polyhedron:
-        """One inequality for each facet, with a unit normal; then a flat domain's equations."""
-        planes = geometry.facet_planes(self._problem, self._pattern, 0, self._facets.facets)
-        return geometry.as_polyhedron(self._problem, planes)
+        """Inequalities with unit normals; an equation is two opposite ones.
+
+        A set that has the domain's dimension gets one for each facet, and none to spare.
+        """
+        return self._faces.polyhedron(self._row)
 
     @cached_property
     def vertices(self) -> Floats:
-        """(vertices, coordinates), counter-clockwise for a polygon.
+        """(vertices, coordinates), in order around a polygon, and counter-clockwise in the plane.
 
-        The region is their convex hull plus the cone of `rays`. If it holds a whole line it has no
+        The set is their convex hull plus the cone of `rays`. If it holds a whole line it has no
         corners, and these are points on its smallest faces.
         """
         return read_only(geometry.place_vertices(self._problem, self._points))
@@ -64,32 +64,33 @@ class Region:
         return read_only(geometry.place_rays(self._problem, self._points))
 
     @cached_property
-    def volume(self) -> float:
-        """Its volume in the domain's own dimension, which is infinite if it is unbounded."""
-        return float(geometry.volumes(self._problem, self._words)[0])
-
-    @cached_property
     def interior_point(self) -> Floats:
         """(coordinates,): a point well inside it."""
-        if geometry.has_cheap_vertices(self._problem):
+        if geometry.has_cheap_vertices(self._problem) and len(self._points):
             return read_only(geometry.centre_of_vertices(self._problem, self._points))
-        return read_only(geometry.centre_of_facets(self._problem, self._facets.planes))
-
-    def __repr__(self) -> str:
-        return f"Region({self._pattern.sum()} of {len(self._pattern)} units on)"
-
-    @property
-    def _words(self) -> Words:
-        return self._problem.layout.pack(self._pattern[None])
+        if self.dimension == self._problem.flat.dimension:
+            return read_only(
+                geometry.centre_of_facets(self._problem, self._faces.planes(self._row))
+            )
+        flat = flatten(self.polyhedron)
+        return read_only(flat.embed(flat.centre[None]).ravel())
 
     @cached_property
     def _map(self) -> Floats:
-        return read_only(geometry.output_maps(self._problem, self._pattern[None]).squeeze(0))
+        return read_only(geometry.output_maps(self._problem, self.pattern[None]).squeeze(0))
 
     @cached_property
     def _points(self) -> Floats:
-        return geometry.visit(self._problem, geometry.VERTICES, self._words).points
+        return self._faces.points(self._row)
 
-    @cached_property
-    def _facets(self) -> Batch:
-        return geometry.visit(self._problem, geometry.FACETS, self._words)
+
+class Region(Convex):
+    """A largest convex piece of the domain on which every unit keeps its sign."""
+
+    @property
+    def volume(self) -> float:
+        """Its volume in the domain's own dimension, which is infinite if it is unbounded."""
+        return self._faces.measure(self._row)
+
+    def __repr__(self) -> str:
+        return f"Region({self.pattern.sum()} of {len(self.pattern)} units on)"

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import os
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from conefold.errors import Incomplete, InputError
+from conefold.queries.faces import Faces
 from conefold.queries.problem import Problem
 from conefold.queries.progress import progress_bar
+from conefold.search.entries import working_time
 from conefold.search.records import Batch, Goal, Request
 from conefold.search.tasks import Search
+from conefold.search.walker import Task
 
 CellChoice = Literal["auto", "vertices", "simplex"]
 
 MOST_WORKERS = 1024
 _EAGER = 3  # up to this many dimensions, vertices cost so little that the search keeps them
+_FEW_UNITS = 16  # so few make too small a search for bounds to be worth compiling
+_NO_FACES = (Goal.COUNT, Goal.EXTREMES)
+_BOUNDARIES = (Goal.BORDERS, Goal.LEVEL_SET)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,16 @@ class Options:
     timeout: float | None
     progress: bool | None
     cell: CellChoice
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=working_time)
+
+    @property
+    def n_workers(self) -> int:
+        return int(self.workers or _count_cores())
+
+    @property
+    def deadline(self) -> float:
+        """When time runs out, on the clock of `working_time`."""
+        return math.inf if self.timeout is None else self.started + self.timeout
 
     def __post_init__(self) -> None:
         if self.workers is not None:
@@ -49,19 +64,33 @@ def check_count(name: str, value: object, most: int) -> None:
 class Run:
     """One search of a problem. Iterating gives its records in search order."""
 
-    def __init__(self, problem: Problem, goal: Goal, options: Options, window: int | None = None):
-        cell = None if options.cell == "auto" else options.cell
-        self.has_vertices = (
-            goal != Goal.COUNT and cell != "simplex" and problem.chart.dimension <= _EAGER
-        )
-        job = problem.job(Request(goal, vertices=self.has_vertices), cell)
-        self._search = Search(job, int(options.workers or _count_cores()), window)
-        self._options = options
+    def __init__(
+        self,
+        problem: Problem,
+        goal: Goal,
+        options: Options,
+        window: int | None = None,
+        in_order: bool = True,
+    ) -> None:
+        cell = problem.best_cell if options.cell == "auto" else options.cell
+        eager = goal not in _NO_FACES and cell == "vertices" and problem.chart.dimension <= _EAGER
+        request = Request(goal, vertices=eager, keys=eager and goal in _BOUNDARIES)
+        job = replace(problem.job(request, cell), prunes=_is_worth_pruning(problem, goal))
+        self._search = Search(job, options.n_workers, window, in_order=in_order)
+        self._problem, self._request, self._options = problem, request, options
 
     def __iter__(self) -> Iterator[Batch]:
-        timeout = float("inf") if self._options.timeout is None else self._options.timeout
         with progress_bar(self._options.progress) as report:
-            yield from self._search.batches(self._options.started + timeout, report)
+            yield from self._search.batches(self._options.deadline, report)
+
+    def faces(self, batch: Batch | None = None) -> Faces:
+        """The faces of one of its batches; by default it runs to the end, and they are all."""
+        batch = Batch.join(list(self)) if batch is None else batch
+        return Faces(self._problem, self._request, batch, self._options.n_workers)
+
+    @property
+    def unfinished(self) -> list[Task]:
+        return self._search.unfinished
 
     @property
     def n_regions(self) -> int:
@@ -79,6 +108,11 @@ class Run:
                 "regions, and there are more; allow more time, or search a smaller domain",
                 partial,
             )
+
+
+def _is_worth_pruning(problem: Problem, goal: Goal) -> bool:
+    is_selective = goal in (*_BOUNDARIES, Goal.CONDITIONS, Goal.EXTREMES)
+    return is_selective and problem.network.n_units > _FEW_UNITS
 
 
 def _count_cores() -> int:

@@ -8,6 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from conefold.arrays import Booleans, Words
+from conefold.search.kernels import inline
 
 
 def _unary(emit: Any) -> Any:
@@ -21,6 +22,22 @@ count = _unary(lambda builder, word, _: builder.ctpop(word))
 lowest = _unary(lambda builder, word, _: builder.cttz(word, ir.IntType(1)(0)))
 without_lowest = _unary(lambda builder, word, kind: builder.and_(word, builder.sub(word, kind(1))))
 bit = _unary(lambda builder, member, kind: builder.shl(kind(1), builder.and_(member, kind(63))))
+
+
+def _scramble(builder: Any, word: Any, kind: Any) -> Any:
+    """One to one, and each bit of the word flips about half of the result's (SplitMix64)."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        word = builder.mul(builder.xor(word, builder.lshr(word, kind(shift))), kind(factor))
+    return word
+
+
+scramble = _unary(_scramble)
+
+
+@inline
+def has_bit(words: Words, member: int) -> bool:
+    found: bool = words[member >> 6] & bit(member) != 0
+    return found
 
 
 def pack(members: Booleans) -> Words:

@@ -6,7 +6,7 @@ the root, and each cut adds 1. The choice between the kinds is made when the wal
 
 from typing import Any, Literal, TypeAlias
 
-from conefold.arrays import Integers
+from conefold.arrays import Floats, Integers
 from conefold.search import simplex, vertices
 from conefold.search.kernels import Function, implementation, register
 from conefold.search.maps import Maps
@@ -15,14 +15,14 @@ from conefold.search.records import Records
 Cell: TypeAlias = vertices.VertexCell | simplex.SimplexCell
 CellKind = Literal["vertices", "simplex"]
 KINDS: dict[CellKind, Any] = {"vertices": vertices, "simplex": simplex}
+_HOMES = {vertices.VertexCell.__name__: vertices, simplex.SimplexCell.__name__: simplex}
 
 
 def _by_kind(declaration: Function) -> Function:
     """In a kernel, call the function of this name that belongs to the cell's kind."""
 
     def implement(kinds: tuple[Any, ...]) -> Any:
-        kind = vertices if kinds[0].name == vertices.VertexCell.__name__ else simplex
-        return implementation(getattr(kind, declaration.__name__), kinds)
+        return implementation(getattr(_HOMES[kinds[0].name], declaration.__name__), kinds)
 
     return register(declaration, implement)
 
@@ -76,12 +76,50 @@ def list_facets(cell: Cell, maps: Maps, depth: int, stage: int, found: Integers)
 
 
 @_by_kind
-def vanishes_on(cell: Cell, maps: Maps, depth: int, stage: int, unit: int, facet: int) -> bool:
-    """Whether a unit of the current stage is zero on all of a facet."""
+def vanishes_on(cell: Cell, maps: Maps, depth: int, lead: int, facet: int) -> bool:
+    """Whether a lead is zero on all of a facet."""
     raise NotImplementedError
 
 
 @_by_kind
-def describe_face(cell: Cell, maps: Maps, depth: int, facet: int, records: Records) -> None:
-    """Add to the open record the vertices and the measure of a facet, or of the WHOLE cell."""
+def find_zeros(cell: Cell, maps: Maps, depth: int, stage: int, facet: int) -> None:
+    """Put in `maps.zeros` the units, up to those of `stage`, that are zero on all of a facet."""
+    raise NotImplementedError
+
+
+@_by_kind
+def touching_face(cell: Cell, maps: Maps, depth: int) -> int:
+    """The dimension of the face on which no lead is negative, or -1; its zeros go in `maps`."""
+    raise NotImplementedError
+
+
+@_by_kind
+def describe_face(
+    cell: Cell, maps: Maps, depth: int, stage: int, face: int, dimension: int, records: Records
+) -> None:
+    """Add to the last record the vertices and the measure of a face of this dimension."""
+    raise NotImplementedError
+
+
+@_by_kind
+def highest(cell: Cell, maps: Maps, depth: int, stage: int, unit: int, floor: float) -> float:
+    """The unit's maximum, with its place in `maps.summit`; or -inf if that is below `floor`."""
+    raise NotImplementedError
+
+
+@_by_kind
+def reach(cell: Cell, maps: Maps, depth: int) -> float:
+    """At least 1, and at least the magnitude of every coordinate in the cell."""
+    raise NotImplementedError
+
+
+@_by_kind
+def span(cell: Cell, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
+    """Lanes of lower and of upper bounds on a bounded cell, for 16 `planes` from `unit` on."""
+    raise NotImplementedError
+
+
+@_by_kind
+def possible_signs(cell: Cell, maps: Maps, depth: int, word: int) -> tuple[int, int]:
+    """After `screen`: the word's units that may be positive on the cell, and negative."""
     raise NotImplementedError

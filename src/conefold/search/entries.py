@@ -5,9 +5,10 @@ import functools
 import hashlib
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from numba.core import event
@@ -15,26 +16,39 @@ from numba.core.caching import FunctionCache
 
 from conefold.search.bundles import Bundle
 
-_MACHINE_CODE: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+class MachineCode(NamedTuple):
+    call: Callable[..., Any]  # takes a bundle by its address, and releases the GIL while it runs
+    address: int  # for other kernels to call
+
+
+_MACHINE_CODE: dict[tuple[Any, ...], MachineCode] = {}
 _LOCK = threading.Lock()
+_WAITS: list[float] = []  # the seconds that each kernel took to compile or load
 
 
-def machine_code(function: Callable[..., Any], *bundles: Bundle) -> Callable[..., Any]:
-    """Compile a function of bundles like these, or read it from the cache.
+def working_time() -> float:
+    """Seconds on a clock that leaves out the waits for kernels. Time limits run on it."""
+    return time.monotonic() - sum(_WAITS)
 
-    The result takes the bundles' addresses, and releases the GIL while it runs.
-    """
-    key = (function, *(type(bundle.contents) for bundle in bundles))
+
+def machine_code(function: Callable[..., Any], *examples: Bundle | int) -> MachineCode:
+    """Compile a function of arguments like these that returns an integer, or read it from disk."""
+    key = (function, *(type(getattr(example, "contents", 0)) for example in examples))
     with _LOCK:
         if key not in _MACHINE_CODE:
+            started = time.monotonic()
             options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
             dispatcher = numba.njit(nogil=True, **options)(function)
             with contextlib.suppress(RuntimeError):  # numba found no folder that it may write to
                 dispatcher._cache = _KernelCache(function)
-            signature = tuple(bundle.type for bundle in bundles)
+            kinds = tuple(getattr(example, "type", numba.int64) for example in examples)
             with event.install_listener("numba:compile", _Announcer(dispatcher)):
-                _in_thread(lambda: dispatcher.compile(signature))
-            _MACHINE_CODE[key] = dispatcher.overloads[signature].entry_point
+                _in_thread(lambda: dispatcher.compile(numba.int64(*kinds)))
+            code = dispatcher.overloads[kinds]
+            address = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+            _MACHINE_CODE[key] = MachineCode(code.entry_point, address)
+            _WAITS.append(time.monotonic() - started)
     return _MACHINE_CODE[key]
 
 
@@ -66,9 +80,8 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         if started.data["dispatcher"] is self._dispatcher:
             kept = isinstance(self._dispatcher._cache, _KernelCache)
             later = "later runs reuse it" if kept else "set NUMBA_CACHE_DIR to a folder to keep it"
-            print(
-                f"conefold: compiling the search, in under half a minute; {later}", file=sys.stderr
-            )
+            name = self._dispatcher.py_func.__name__
+            print(f"conefold: compiling the kernel {name}, in seconds; {later}", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         """There is nothing to add."""

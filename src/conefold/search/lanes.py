@@ -124,6 +124,17 @@ def _multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return _typed(lambda builder, *vectors: _call(builder, "fmuladd", *vectors), (a, b, c))
 
 
+def _choose(typing: Any, bits: Any, a: Any, b: Any) -> Any:
+    lanes = a if isinstance(a, LanesType) else b
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = builder.trunc(values[0], ir.IntType(lanes.count))
+        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), lanes.count))
+        return builder.select(mask, *(_broadcast(builder, v, lanes.count) for v in values[1:]))
+
+    return lanes(types.int64, *(k if k == lanes else types.float64 for k in (a, b))), generate
+
+
 def _magnitude(typing: Any, a: Any) -> Any:
     return _typed(lambda builder, vector: _call(builder, "fabs", vector), (a,))
 
@@ -135,7 +146,10 @@ store = intrinsic(_store)  # store(array, index, lanes)
 
 multiply_add = intrinsic(_multiply_add)  # a·b + c
 magnitude = intrinsic(_magnitude)
+choose = intrinsic(_choose)  # choose(bits, a, b): a in the lanes whose bit is set, else b
 plus = _pairwise(_add)
+minus = _pairwise(lambda builder, a, b: builder.fsub(a, b))
+over = _pairwise(lambda builder, a, b: builder.fdiv(a, b))
 times = _pairwise(lambda builder, a, b: builder.fmul(a, b))
 larger = _pairwise(_larger)
 smaller = _pairwise(_smaller)

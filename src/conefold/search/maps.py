@@ -5,25 +5,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conefold.arrays import Floats, Integers, Words
-from conefold.search.bits import bit, lowest, without_lowest
+from conefold.search.bits import has_bit, lowest, without_lowest
 from conefold.search.chart import Chart, Planes
-from conefold.search.kernels import inline, kernel
+from conefold.search.kernels import inline
 from conefold.search.lanes import (
+    choose,
     larger,
     largest,
     load16,
     magnitude,
-    multiply_add,
     plus,
     store,
+    times,
     zeros16,
 )
 from conefold.search.memory import Capacity, buffer, fields, integers
-from conefold.search.stages import FIRST, PANEL, Layout, Stages, bound_unit
+from conefold.search.products import Feed, make_feed, make_planes, multiply
+from conefold.search.stages import (
+    FIRST,
+    PANEL,
+    Conditions,
+    Layout,
+    Stages,
+    bound_unit,
+    make_conditions,
+)
 from conefold.tolerance import DOUBT
 
-# `noise_known` is the last stage whose variance is current; `leader` is the class whose lead the
-# last stage holds; `stop` is set from another thread to abandon the search.
+# `noise_known` is the last stage whose variance is current; `leader` is the class or condition
+# whose leads the last stage holds; `stop` is set from another thread to abandon the search.
 _STATE = fields("noise_known leader stop")
 
 
@@ -31,26 +41,30 @@ class Maps(NamedTuple):
     """One walker's view of the network. A stage is current once the walker has entered it."""
 
     stages: Stages
+    conditions: Conditions
     dimension: int
-    leads: int  # the stage of one class's lead over each, or -1
+    leads: int  # the stage of the leads, or -1
+    spare: int  # a unit outside all stages, for any plane that is to be maximised
     planes: Floats  # (dimension + 1 and spare rows, units): each unit's gradient, then its constant
     variance: Floats  # (2, units): the rounding of the gradient and of the constant; see noise.py
     bulk: Floats  # (units,): working space for the variance
     doubt: Floats  # (stages,): a value beyond this has a sure sign
     above: Words  # the units that are positive somewhere on the cell
     below: Words  # the units that are negative somewhere on it
+    zeros: Words  # the units that vanish on the face that was last looked at
     cuts: Integers  # (depth,): the unit that cut at each depth; depth 0 is the wall at infinity
-    live: Integers  # the units that feed the stage being computed, counted from their stage's start
-    inputs: Floats  # (dimension + 1 and spare rows, live): their planes after the bend
+    terms: Integers  # (2, leads): each lead is the first of two units less the second
+    summit: Floats  # (dimension + 1,): where the plane that was last maximised is highest
+    feed: Feed
     state: Any
 
 
 def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
     """Maps with the walls and the first stage in place, which are the same on every cell."""
     stages, dimension = layout.stages, chart.dimension
-    n_units, widest = len(stages.bias), int(np.max(stages.table["stop"] - stages.table["start"]))
-    # Products are done up to four rows at a time. The odd width spreads rows over the cache's sets.
-    planes, variance = buffer(dimension + 4, n_units + 8), buffer(2, n_units)
+    stages = stages._replace(table=stages.table.copy(), cuts=stages.cuts.copy())  # leads resize
+    n_units, last = len(stages.bias), stages.table[-1]
+    planes, variance = make_planes(stages, dimension + 1), buffer(2, n_units + 8)
 
     def place(start: int, given: Planes) -> None:
         units = slice(start, start + len(given.coefficients))
@@ -72,17 +86,21 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
     doubt[:] = DOUBT
     return Maps(
         stages,
+        layout.conditions or make_conditions(),
         dimension,
-        len(stages.table) - 1 if layout.has_classes else -1,
+        len(stages.table) - 1 if layout.conditions else -1,
+        n_units,
         planes,
         variance,
         buffer(n_units),
         doubt,
         integers(len(stages.cuts)),
         integers(len(stages.cuts)),
+        integers(len(stages.cuts)),
         integers(capacity.depth),
-        integers(widest),
-        buffer(dimension + 4, widest),
+        integers(2, last.stop - last.start),
+        buffer(dimension + 1),
+        make_feed(stages, dimension + 1),
         state,
     )
 
@@ -90,29 +108,14 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
 @inline
 def compute_stage(maps: Maps, stage: int) -> None:
     """Work out the stage's planes from those of the stage before, and their signs."""
-    n_live = gather_inputs(maps, stage)
-    entry, before = maps.stages.table[stage], maps.stages.table[stage - 1]
-    if entry.sparse:
-        _multiply_sparse(maps, stage, n_live)
-    else:
-        row = 0
-        while row <= maps.dimension:
-            left = maps.dimension + 1 - row
-            if left == 4 or left > 6:
-                _multiply_rows(maps, entry, before.stop - before.start, n_live, row, True)
-                row += 4
-            else:
-                _multiply_rows(maps, entry, before.stop - before.start, n_live, row, False)
-                row += 3
-
+    n_live, entry = gather_inputs(maps, stage), maps.stages.table[stage]
+    multiply(maps.stages, stage, maps.feed, n_live, maps.dimension + 1, maps.planes)
     peak = zeros16()
     for unit in range(entry.start, entry.stop, PANEL):
-        constant = (maps.dimension, unit)
-        store(
-            maps.planes,
-            constant,
-            plus(load16(maps.planes, constant), load16(maps.stages.bias, unit)),
+        constants = plus(
+            load16(maps.planes, (maps.dimension, unit)), load16(maps.stages.bias, unit)
         )
+        store(maps.planes, (maps.dimension, unit), constants)
         for row in range(maps.dimension + 1):
             peak = larger(peak, magnitude(load16(maps.planes, (row, unit))))
     maps.doubt[stage] = max(maps.doubt[stage - 1], DOUBT * largest(peak))
@@ -121,17 +124,18 @@ def compute_stage(maps: Maps, stage: int) -> None:
 
 @inline
 def gather_inputs(maps: Maps, stage: int) -> int:
-    """List the units that feed `stage`, with their bent planes, and return how many there are."""
+    """Fill the feed of `stage` with the bent planes before it, and return how many are live."""
     before, n_live = maps.stages.table[stage - 1], 0
+    for unit in range(before.start, before.stop, PANEL):
+        gains = choose(maps.above[unit >> 6] >> (unit & 63), 1.0, load16(maps.stages.slope, unit))
+        for row in range(maps.dimension + 1):
+            bent = times(gains, load16(maps.planes, (row, unit)))
+            store(maps.feed.rows, (row, unit - before.start), bent)
     for word in range(before.start >> 6, before.stop_word):
         members = maps.above[word] | maps.stages.leaks[word]
         while members:
-            unit = 64 * word + lowest(members)
+            maps.feed.live[n_live] = 64 * word + lowest(members) - before.start
             members = without_lowest(members)
-            gain = gain_of(maps, unit)
-            maps.live[n_live] = unit - before.start
-            for row in range(maps.dimension + 1):
-                maps.inputs[row, n_live] = gain * maps.planes[row, unit]
             n_live += 1
     return n_live
 
@@ -140,53 +144,4 @@ def gather_inputs(maps: Maps, stage: int) -> int:
 def gain_of(maps: Maps, unit: int) -> float:
     """What the unit's bend multiplies by on the current cell."""
     slope: float = maps.stages.slope[unit]
-    return 1.0 if maps.above[unit >> 6] & bit(unit) else slope
-
-
-@inline
-def _multiply_rows(
-    maps: Maps, entry: Any, n_inputs: int, n_live: int, row: int, four: bool
-) -> None:
-    """Three or four rows of planes = inputs · weights, a panel at a time, all in registers."""
-    for offset in range(0, entry.stop - entry.start, PANEL):
-        panel, unit = entry.weights + offset * n_inputs, entry.start + offset
-        first = second = third = fourth = zeros16()
-        for index in range(n_live):
-            weights = load16(maps.stages.weights, panel + PANEL * maps.live[index])
-            first = multiply_add(maps.inputs[row, index], weights, first)
-            second = multiply_add(maps.inputs[row + 1, index], weights, second)
-            third = multiply_add(maps.inputs[row + 2, index], weights, third)
-            if four:
-                fourth = multiply_add(maps.inputs[row + 3, index], weights, fourth)
-        store(maps.planes, (row, unit), first)
-        store(maps.planes, (row + 1, unit), second)
-        store(maps.planes, (row + 2, unit), third)
-        if four:
-            store(maps.planes, (row + 3, unit), fourth)
-
-
-@kernel
-def _multiply_sparse(maps: Maps, stage: int, n_live: int) -> None:
-    stages = maps.stages
-    entry, before = stages.table[stage], stages.table[stage - 1]
-    for row in range(maps.dimension + 1):
-        for unit in range(entry.start, entry.stop, PANEL):
-            store(maps.planes, (row, unit), zeros16())
-        for index in range(n_live):
-            source, value = before.start + maps.live[index], maps.inputs[row, index]
-            if value != 0:
-                for at in range(stages.pointers[source], stages.pointers[source + 1]):
-                    maps.planes[row, stages.targets[at]] += value * stages.weights[at]
-
-
-@inline
-def compute_leads(maps: Maps, leader: int) -> None:
-    """Fill the last stage with the lead of class `leader` over each class."""
-    leads, scores = maps.stages.table[maps.leads], maps.stages.table[maps.leads - 1]
-    for row in range(maps.dimension + 1):
-        own = maps.planes[row, scores.start + leader]
-        for rival in range(leads.stop - leads.start):
-            maps.planes[row, leads.start + rival] = own - maps.planes[row, scores.start + rival]
-    maps.doubt[maps.leads] = 2 * maps.doubt[maps.leads - 1]
-    maps.state.leader = leader
-    maps.state.noise_known = min(maps.state.noise_known, maps.leads - 1)
+    return 1.0 if has_bit(maps.above, unit) else slope

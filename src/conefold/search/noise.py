@@ -30,13 +30,13 @@ def noise_at(maps: Maps, unit: int, reach: float, weight: float) -> float:
 def update_noise(maps: Maps, last: int) -> None:
     """Bring the variances up to date, as far as stage `last`."""
     for stage in range(maps.state.noise_known + 1, last + 1):
-        entry, before = maps.stages.table[stage], maps.stages.table[stage - 1]
+        entry = maps.stages.table[stage]
         if stage == maps.leads:
             for part in range(2):
-                own = maps.variance[part, before.start + maps.state.leader]
-                for rival in range(entry.stop - entry.start):
-                    other = maps.variance[part, before.start + rival]
-                    maps.variance[part, entry.start + rival] = own + other
+                for lead in range(entry.stop - entry.start):
+                    plus, minus = maps.terms[0, lead], maps.terms[1, lead]
+                    both = maps.variance[part, plus] + maps.variance[part, minus]
+                    maps.variance[part, entry.start + lead] = both
         else:
             n_live = gather_inputs(maps, stage)
             for part in range(2):
@@ -57,8 +57,9 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
         )
 
     for index in range(n_live):
-        source = before.start + maps.live[index]
-        gain, size = gain_of(maps, source), _size(maps, index, part)
+        live = maps.feed.live[index]
+        source = before.start + live
+        gain, size = gain_of(maps, source), _size(maps, live, part)
         inherited = gain * gain * variance[part, source]
         if entry.sparse:
             for at in range(stages.pointers[source], stages.pointers[source + 1]):
@@ -66,7 +67,7 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
                 bulk[unit] += abs(weight) * size
                 variance[part, unit] += weight * weight * inherited
         else:
-            at = entry.weights + PANEL * maps.live[index]
+            at = entry.weights + PANEL * live
             for unit in range(entry.start, entry.stop, PANEL):
                 weights = magnitude(load16(stages.weights, at))
                 store(bulk, unit, multiply_add(weights, size, load16(bulk, unit)))
@@ -81,12 +82,12 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
 
 
 @inline
-def _size(maps: Maps, index: int, part: int) -> float:
+def _size(maps: Maps, live: int, part: int) -> float:
     """The magnitude of a live input's constant, or the summed magnitudes of its gradient."""
     size = 0.0
     if part == CONSTANT:
-        size += abs(maps.inputs[maps.dimension, index])
+        size += abs(maps.feed.rows[maps.dimension, live])
     else:
         for axis in range(maps.dimension):
-            size += abs(maps.inputs[axis, index])
+            size += abs(maps.feed.rows[axis, live])
     return size

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Booleans, Floats, Integers
+from conefold.arrays import Booleans, Floats
 from conefold.network import Layer
 from conefold.search.chart import layer_with_rounding
 from conefold.tolerance import NOISE
@@ -39,20 +39,6 @@ class Estimate(NamedTuple):
     def bent(self, layer: Layer, on: Booleans) -> Estimate:
         gains = np.where(on, 1.0, layer.slope)
         return Estimate(self.values * gains, self.variance * gains**2)
-
-    def ahead_of_all(self, columns: Integers) -> Estimate:
-        """By how much each row's entry in `columns` exceeds each entry of that row."""
-        own, own_variance = (np.take_along_axis(part, columns[:, None], 1) for part in self)
-        return Estimate(own - self.values, own_variance + self.variance)
-
-
-class FarSide(NamedTuple):
-    """What lies across each of n facets."""
-
-    patterns: Booleans  # (n, units that can cut)
-    winners: Integers  # (n,)
-    level: Booleans  # (n,): on the facet, another class is level with this side's winner
-    tied: Booleans  # (n,): on the far side, another class is level with that side's winner
 
 
 def plain_patterns(layers: Sequence[Layer], points: Floats) -> Booleans:
@@ -85,53 +71,3 @@ def split_pattern(layers: Sequence[Layer], patterns: Booleans) -> list[Booleans]
         parts.append(np.zeros((len(patterns), layer.n_outputs), bool))
         parts[-1][:, layer.can_cut], start = patterns[:, start:stop], stop
     return parts
-
-
-def look_across(
-    layers: Sequence[Layer],
-    patterns: Booleans,
-    winners: Integers,
-    facets: Integers,
-    points: Estimate,
-    normals: Estimate,
-) -> FarSide:
-    """Cross one facet of each of n cells. The last layer's outputs are the classes' scores.
-
-    `facets` are columns of the pattern, which the winner's leads continue. Each point is in general
-    position on its facet's plane, so a unit that is zero there is zero on the whole plane. Only
-    those units can change sign, and they do as their rates along the outward `normals` say.
-    """
-    near = split_pattern(layers, patterns)
-    values, rates = (
-        _on_pattern(layers, near, winners, *x) for x in ((points, 1.0), (normals, 0.0))
-    )
-    own = (np.arange(len(facets))[:, None], facets[:, None])
-    shares = rates.values / np.where(rates.values[own] == 0, np.inf, rates.values[own])
-    residuals = np.abs(values.values - shares * values.values[own])
-    vanishing = residuals <= 4 * (values.noise + np.abs(shares) * values.noise[own])
-    vanishing[own] = True
-
-    parts = []
-    for layer, was_on, may_turn in zip(layers, near, split_pattern(layers, vanishing), strict=True):
-        normals = normals.through(layer, 0.0)
-        on = np.where(may_turn, normals.signs > 0, was_on)
-        parts.append(on[:, layer.can_cut])
-        normals = normals.bent(layer, on)
-    level = vanishing[:, patterns.shape[1] :]
-    fastest = np.argmax(np.where(level, normals.values, -np.inf), axis=1)
-    best = level & (normals.ahead_of_all(fastest).signs == 0)
-    return FarSide(
-        np.hstack(parts), best.argmax(axis=1), level.sum(axis=1) > 1, best.sum(axis=1) > 1
-    )
-
-
-def _on_pattern(
-    layers: Sequence[Layer], on: list[Booleans], winners: Integers, start: Estimate, weight: float
-) -> Estimate:
-    """Every unit that can cut and then the winners' leads, under the patterns' affine maps."""
-    parts = []
-    for layer, layer_on in zip(layers, on, strict=True):
-        start = start.through(layer, weight)
-        parts.append(Estimate(start.values[:, layer.can_cut], start.variance[:, layer.can_cut]))
-        start = start.bent(layer, layer_on)
-    return Estimate(*map(np.hstack, zip(*parts, start.ahead_of_all(winners), strict=True)))

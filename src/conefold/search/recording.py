@@ -1,83 +1,114 @@
-"""Writing down a finished cell, or those of its facets that lie on a decision boundary."""
+"""Writing down a finished cell, or one of its faces."""
 
-from conefold.search.bits import bit
-from conefold.search.cells import Cell, describe_face, list_facets, vanishes_on
+from typing import Any
+
+from conefold.search.bits import has_bit
+from conefold.search.cells import Cell, describe_face, find_zeros, list_facets
 from conefold.search.kernels import inline, kernel
+from conefold.search.keys import write_key
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfRecords
-from conefold.search.records import UNKNOWN, WHOLE, Goal, Records
+from conefold.search.records import TOUCHING, WHOLE, Records, Seen
 from conefold.search.stages import FIRST
 
 
-@kernel
-def record_cell(cell: Cell, maps: Maps, depth: int, stage: int, records: Records) -> None:
-    """Write what the goal asks about a region, or about the part of it that the leader wins."""
-    state = records.state
-    if state.goal >= Goal.BORDERS or state.wants_facets:
-        state.n_found = list_facets(cell, maps, depth, stage, records.found)
-    if state.goal < Goal.BORDERS or (state.goal == Goal.LEVEL_SET and _is_tied(maps)):
-        _write(cell, maps, depth, records, WHOLE, UNKNOWN)
-        return
+def record_region(cell: Cell, maps: Maps, records: Records, depth: int, stage: int) -> int:
+    """The hook that records each region."""
+    list_wanted_facets(cell, maps, records, depth, stage)
+    write(cell, maps, records, depth, stage, WHOLE, 0, Seen.ONCE)
+    return close_region(records)
 
-    first_lead = maps.stages.table[maps.leads].start
-    for index in range(state.n_found):
-        facet = records.found[index]
-        n_level = _count_level_rivals(cell, maps, depth, facet)
-        if n_level == 1 and facet >= first_lead:
-            if maps.state.leader < facet - first_lead:  # else the other class records it
-                _write(cell, maps, depth, records, facet, facet - first_lead)
-        elif n_level:
-            _write(cell, maps, depth, records, facet, UNKNOWN)
+
+@inline
+def list_wanted_facets(cell: Cell, maps: Maps, records: Records, depth: int, stage: int) -> None:
+    if records.state.wants_facets:
+        records.state.n_found = list_facets(cell, maps, depth, stage, records.found)
 
 
 @kernel
-def _write(cell: Cell, maps: Maps, depth: int, records: Records, facet: int, other: int) -> None:
-    state = records.state
-    if state.n_records == len(records.table):
-        raise OutOfRecords
-    record = records.table[state.n_records]
-    record.winner, record.other, record.facet = maps.state.leader, other, facet
+def write(
+    cell: Cell,
+    maps: Maps,
+    records: Records,
+    depth: int,
+    stage: int,
+    face: int,
+    other: int,
+    seen: Seen,
+) -> None:
+    """Add a record about a face: a facet's unit, the WHOLE cell, or the face that is TOUCHING."""
+    state, record = records.state, open_record(maps, records)
+    record.winner, record.other, record.face, record.seen = maps.state.leader, other, face, seen
     first_word = maps.stages.table[FIRST].start >> 6
-    for word in range(records.patterns.shape[1]):
-        records.patterns[state.n_records, word] = maps.above[first_word + word]
+    for word in range(records.zeros.shape[1]):
+        zeros = maps.zeros[first_word + word] if face == TOUCHING else 0
+        records.zeros[state.n_records - 1, word] = zeros
 
     points_before, facets_before = state.n_points, state.n_facets
-    if facet != WHOLE:
-        _add_facet(maps, records, facet)
+    if face >= 0:
+        _add_facet(cell, maps, records, depth, stage, face, seen != Seen.ONCE)
     for index in range(state.n_found * state.wants_facets):
-        _add_facet(maps, records, records.found[index])
-    describe_face(cell, maps, depth, facet, records)
+        _add_facet(cell, maps, records, depth, stage, records.found[index], state.wants_keys != 0)
+    if face == TOUCHING and state.wants_facets:
+        _add_touching_leads(maps, records)
+    dimension = other if face == TOUCHING else maps.dimension - (face >= 0)
+    describe_face(cell, maps, depth, stage, face, dimension, records)
     record.n_points = state.n_points - points_before
     record.n_facets = state.n_facets - facets_before
-    state.n_records += 1
 
 
 @inline
-def _is_tied(maps: Maps) -> bool:
-    """Whether the leader's lead over some other class is zero on the whole cell."""
-    leads, n_tied = maps.stages.table[maps.leads], 0
+def open_record(maps: Maps, records: Records) -> Any:
+    """The next record, with the region's pattern filled in."""
+    at = records.state.n_records
+    if at == len(records.table):
+        raise OutOfRecords
+    first_word = maps.stages.table[FIRST].start >> 6
+    for word in range(records.patterns.shape[1]):
+        records.patterns[at, word] = maps.above[first_word + word]
+    records.state.n_records += 1
+    return records.table[at]
+
+
+@inline
+def close_region(records: Records) -> int:
+    """Make the region's records sure. False if the buffers are over half full."""
+    state = records.state
+    state.sure_records, state.sure_points = state.n_records, state.n_points
+    state.sure_facets = state.n_facets
+    return int(
+        2 * state.n_records <= len(records.table)
+        and 2 * state.n_points <= len(records.points)
+        and 2 * state.n_facets <= len(records.facets)
+    )
+
+
+@kernel
+def _add_facet(
+    cell: Cell, maps: Maps, records: Records, depth: int, stage: int, unit: int, keyed: bool
+) -> None:
+    _add_plane(maps, records, unit, -1.0 if has_bit(maps.below, unit) else 1.0)
+    if keyed:
+        find_zeros(cell, maps, depth, stage, unit)
+        write_key(maps, stage, records.facet_keys, records.state.n_facets - 1)
+
+
+@inline
+def _add_touching_leads(maps: Maps, records: Records) -> None:
+    """The leads that are negative inside the cell, and so confine it to a face."""
+    leads = maps.stages.table[maps.leads]
     for unit in range(leads.start, leads.stop):
-        n_tied += maps.above[unit >> 6] & bit(unit) == 0
-    return n_tied > 1
+        if has_bit(maps.below, unit):
+            _add_plane(maps, records, unit, 1.0)
 
 
-@inline
-def _count_level_rivals(cell: Cell, maps: Maps, depth: int, facet: int) -> int:
-    """How many classes are behind the leader inside the cell, but level with it on the facet."""
-    leads, n_level = maps.stages.table[maps.leads], 0
-    for unit in range(leads.start, leads.stop):
-        if maps.above[unit >> 6] & bit(unit):
-            n_level += vanishes_on(cell, maps, depth, maps.leads, unit, facet)
-    return n_level
-
-
-@inline
-def _add_facet(maps: Maps, records: Records, unit: int) -> None:
+@kernel
+def _add_plane(maps: Maps, records: Records, unit: int, sign: float) -> None:
     at = records.state.n_facets
     if at == len(records.facets):
         raise OutOfRecords
-    sign = -1.0 if maps.below[unit >> 6] & bit(unit) else 1.0
     records.facets[at] = unit
+    records.facet_keys[at, 0] = records.facet_keys[at, 1] = 0
     for row in range(maps.dimension + 1):
         records.planes[at, row] = sign * maps.planes[row, unit]
     records.state.n_facets += 1

@@ -10,11 +10,13 @@ import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, Words
 from conefold.search.memory import Capacity, buffer, fields, integers
+from conefold.search.stages import Layout
 
 Picks: TypeAlias = slice | Integers
 
-WHOLE = -1  # in place of a facet: the whole cell
-UNKNOWN = -1  # in place of a class
+# A face is named by the unit of a facet, or is one of these:
+WHOLE = -1  # the whole cell
+TOUCHING = -2  # the face on which no lead is negative
 
 
 class Goal(IntEnum):
@@ -25,6 +27,17 @@ class Goal(IntEnum):
     CLASS_CELLS = 2  # each region's part in which one class wins
     BORDERS = 3  # each facet of such a part on which another class draws level
     LEVEL_SET = 4  # those, and each part on the whole of which another class draws level
+    CONDITIONS = 5  # each region's part that meets one condition
+    EXTREMES = 6  # each point at which a row is higher than at any before
+    TASKS = 7  # the cell of each task, which is not searched
+
+
+class Seen(IntEnum):
+    """How often a face is recorded. Those seen from two sides are paired by their keys."""
+
+    ONCE = 0
+    FROM_EACH_SIDE = 1
+    FROM_A_TIE = 2  # likewise, but from a cell on all of which two classes are level
 
 
 class Request(NamedTuple):
@@ -34,14 +47,21 @@ class Request(NamedTuple):
     vertices: bool = False
     facets: bool = False
     measure: bool = False
+    keys: bool = False  # for those vertices or facets
 
 
-# A record is about the `facet` (a unit, or WHOLE) of the part of a region that `winner` wins, with
-# the class `other` across it if that is plain to see.
-_RECORD = fields("winner other facet n_points n_facets", "measure")
+# A record is about a `face` of the part of a region that the class or condition `winner` holds.
+# `other` is a class that draws level on a facet, or the dimension of a condition's face.
+_RECORD = np.dtype(
+    (
+        np.record,
+        [(name, "i4") for name in ("winner", "other", "face", "seen", "n_points", "n_facets")]
+        + [("measure", "f8")],
+    )
+)
 # The `sure_` counts cover the regions that are finished; the rest is dropped if room runs out.
 _STATE = fields(
-    "goal wants_vertices wants_facets wants_measure n_regions n_found "
+    "goal wants_vertices wants_facets wants_measure wants_keys n_found "
     "n_records n_points n_facets sure_records sure_points sure_facets"
 )
 
@@ -51,10 +71,14 @@ class Records(NamedTuple):
 
     table: Any  # (records,)
     patterns: Words  # (records, words)
+    zeros: Words  # (records, words or none): the units that vanish on a condition's thin face
     points: Floats  # (points, dimension + 1): vertices end in 1 and rays in 0
+    point_keys: Words  # (points, 2 or none)
     facets: Integers  # the units that are the facets; a record about one facet lists that first
     planes: Floats  # (facets, dimension + 1): their planes, positive inside the cell
+    facet_keys: Words  # (facets, 2)
     found: Integers  # working space, for a cell's facets
+    contenders: Integers  # working space, for classes
     state: Any
 
 
@@ -63,9 +87,12 @@ class Batch(NamedTuple):
 
     table: Any
     patterns: Words
+    zeros: Words
     points: Floats
+    point_keys: Words
     facets: Integers
     planes: Floats
+    facet_keys: Words
 
     @staticmethod
     def join(batches: Sequence[Batch]) -> Batch:
@@ -73,14 +100,14 @@ class Batch(NamedTuple):
 
     def part(self, rows: Picks, points: Picks, facets: Picks) -> Batch:
         """The records `rows`, given which points and facets are theirs."""
-        kept = self.points[points], self.facets[facets], self.planes[facets]
-        return Batch(self.table[rows], self.patterns[rows], *kept)
+        picks = _by_field(rows, points, facets)
+        return Batch(*(array[pick] for array, pick in zip(self, picks, strict=True)))
 
     def split(self, size: int) -> list[Batch]:
         """Batches of `size` records, and last one of the fewer that are left, which may be none."""
         ends = np.arange(size, len(self.table) + 1, size)
         points, facets = (starts_of(self.table[name])[ends] for name in ("n_points", "n_facets"))
-        parts = map(np.split, self, (ends, ends, points, facets, facets))
+        parts = map(np.split, self, _by_field(ends, points, facets))
         return [Batch(*arrays) for arrays in zip(*parts, strict=True)]
 
     def take(self, rows: Integers) -> Batch:
@@ -89,9 +116,23 @@ class Batch(NamedTuple):
         return self.part(rows, points, facets)
 
 
+def _by_field(rows: Any, points: Any, facets: Any) -> tuple[Any, ...]:
+    return rows, rows, rows, points, points, facets, facets, facets
+
+
+def blank_batch(patterns: Words, dimension: int, like: Batch | None = None) -> Batch:
+    """Records of whole cells with nothing but their patterns, to be joined to those `like` it."""
+    table = np.zeros(len(patterns), _RECORD)
+    table["face"] = WHOLE
+    zeros = np.zeros((len(patterns), like.zeros.shape[1] if like else 0), np.int64)
+    no_planes, no_keys = np.zeros((0, dimension + 1)), np.zeros((0, 2), np.int64)
+    point_keys = like.point_keys[:0] if like else no_keys[:, :0]
+    return Batch(table, patterns, zeros, no_planes, point_keys, no_keys[:, 0], no_planes, no_keys)
+
+
 def starts_of(counts: Integers | Booleans) -> Integers:
     """(n + 1,): where each of n consecutive runs of these lengths starts, and the last one ends."""
-    return np.append(0, np.cumsum(counts))
+    return np.append(0, np.cumsum(counts, dtype=np.int64))
 
 
 def _ragged(counts: Integers, rows: Integers) -> Integers:
@@ -99,29 +140,35 @@ def _ragged(counts: Integers, rows: Integers) -> Integers:
     return np.repeat(shifts, counts[rows]) + np.arange(counts[rows].sum())
 
 
-def make_records(request: Request, dimension: int, n_words: int, capacity: Capacity) -> Records:
+def make_records(request: Request, dimension: int, layout: Layout, capacity: Capacity) -> Records:
     n_records = 0 if request.goal == Goal.COUNT else 4096 * capacity.records
     n_rows = 32 * n_records // (dimension + 1)
-    n_facets = n_rows if request.facets or request.goal >= Goal.BORDERS else 0
+    n_facets = n_rows if request.facets or request.goal in (Goal.BORDERS, Goal.LEVEL_SET) else 0
+    n_points = n_records if request.goal == Goal.EXTREMES else n_rows * request.vertices
+    n_words, last = layout.pattern_words[1] - layout.pattern_words[0], layout.stages.table[-1]
     state = buffer(1, dtype=_STATE)[0]
-    state.goal, state.wants_vertices, state.wants_facets, state.wants_measure = request
+    state.goal, state.wants_vertices, state.wants_facets = request[:3]
+    state.wants_measure, state.wants_keys = request[3:]
     return Records(
         buffer(n_records, dtype=_RECORD),
         integers(n_records, n_words),
-        buffer(n_rows * request.vertices, dimension + 1),
+        integers(n_records, n_words * (request.goal == Goal.CONDITIONS)),
+        buffer(n_points, dimension + 1),
+        integers(n_points, 2 * request.keys),
         integers(n_facets),
         buffer(n_facets, dimension + 1),
+        integers(n_facets, 2),
         integers(2 * dimension + capacity.depth),
+        integers(last.stop - last.start),
         state,
     )
 
 
-def drain(records: Records) -> tuple[int, Batch]:
-    """Empty the buffers: the number of regions finished since last time, and their records."""
+def drain(records: Records) -> Batch:
+    """Empty the buffers, and return the records of the regions that are finished."""
     state = records.state
     sure = map(slice, (state.sure_records, state.sure_points, state.sure_facets))
-    batch = Batch.join([Batch(*records[:5]).part(*sure)])  # joining copies
-    n_regions, state.n_regions = int(state.n_regions), 0
+    batch = Batch(*(array.copy() for array in Batch(*records[:8]).part(*sure)))
     state.n_records = state.n_points = state.n_facets = 0
     state.sure_records = state.sure_points = state.sure_facets = 0
-    return n_regions, batch
+    return batch

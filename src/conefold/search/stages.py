@@ -5,7 +5,8 @@ The kernels see one row of *units*, in *stages* that each start on a word of the
     0        the domain's walls: infinity, two bounds an axis, then the general walls
     1        the first layer that can cut, with the affine layers before it folded in
     2 ...    the later layers
-    last two the classes' scores, and one class's lead over each (only if the question has classes)
+    last two the scores of classes or the rows of conditions, then their leads (see leads.py), if
+             the question is about the outputs
 
 Every unit is divided by a power of two near its size, which rounds nothing.
 """
@@ -23,6 +24,7 @@ from conefold.search.memory import buffer, fields, round_up
 from conefold.sets.scales import power_of_two
 
 WALLS, FIRST = 0, 1
+NOTHING = 0  # the wall at infinity, whose plane is stored as zero
 PANEL = 16  # dense weights are stored in strips of this many units, each strip input by input
 
 # `start` and `stop` bound the stage's units, and `stop_word` its words. Dense weights begin at
@@ -43,6 +45,17 @@ class Stages(NamedTuple):
     leaks: Words  # the units that pass something on when they are off
 
 
+class Conditions(NamedTuple):
+    """How the scores are grouped, if they are the rows of conditions and not classes.
+
+    Condition i holds where the rows from starts[i] up to starts[i + 1] are at least their `floors`.
+    """
+
+    starts: Integers  # (conditions + 1,), or empty for classes
+    strict: Integers  # (rows,): 1 where a row must be above its floor
+    floors: Floats  # (rows,): 0, until a search for extremes raises them for all its threads
+
+
 class Layout(NamedTuple):
     """`Stages`, with the planes that every walker starts from."""
 
@@ -50,7 +63,7 @@ class Layout(NamedTuple):
     walls: Planes  # the general walls
     first: Planes
     last_cutting: int  # the stage after which a cell is a region
-    has_classes: bool
+    conditions: Conditions | None  # None if there are no scores
 
     @property
     def pattern_words(self) -> tuple[int, int]:
@@ -62,13 +75,6 @@ class Layout(NamedTuple):
     def pattern_mask(self) -> Booleans:
         """Which bits of a pattern's words are units that can cut."""
         return bits.unpack(self.stages.cuts[slice(*self.pattern_words)])
-
-    @property
-    def columns(self) -> Integers:
-        """(units,): each unit's place in a pattern, which the leads continue; -1 for a wall."""
-        counted = bits.unpack(self.stages.cuts)
-        counted[: self.stages.table[FIRST].start] = False
-        return np.cumsum(counted, dtype=np.int64) - 1
 
     def pack(self, patterns: Booleans) -> Words:
         """The words (n, words) of patterns (n, units that can cut)."""
@@ -87,7 +93,15 @@ def bound_unit(axis: Any, is_upper: Any) -> Any:
     return 1 + 2 * axis + is_upper
 
 
-def make_layout(chart: Chart, layers: Sequence[Layer], scores: Layer | None) -> Layout:
+def make_conditions(sizes: Sequence[int] = (), strict: Sequence[bool] = ()) -> Conditions:
+    """Conditions of these numbers of rows; with none, the scores are classes."""
+    starts = np.cumsum([0, *sizes] if len(sizes) else [], dtype=np.int64)
+    return Conditions(starts, np.array(strict, np.int64), np.zeros(len(strict)))
+
+
+def make_layout(
+    chart: Chart, layers: Sequence[Layer], scores: Layer | None, conditions: Conditions | None
+) -> Layout:
     """Lay out `layers`, of which the first is already in the chart, and then any `scores`."""
     last_cutting = max((i for i, layer in enumerate(layers) if layer.can_cut.any()), default=0)
     layers = [*layers, scores] if scores else layers[: last_cutting + 1]
@@ -95,13 +109,14 @@ def make_layout(chart: Chart, layers: Sequence[Layer], scores: Layer | None) -> 
     real_walls = np.concatenate([[False], np.isfinite(bounds), np.ones(len(chart.walls[0]), bool)])
     slopes = [np.where(real_walls, 0.0, 1.0), *(layer.slope for layer in layers)]
     if scores:
-        slopes.append(np.zeros(scores.n_outputs))
+        slopes.append(np.zeros(max(np.diff(conditions.starts)) if conditions else scores.n_outputs))
     table = _make_table([len(slope) for slope in slopes])
 
     first, sizes, divisors = _normalise_planes(chart.first)
     weights, biases = {}, {}
     for stage, layer in enumerate(layers[1:], start=FIRST + 1):
-        weights[stage], sizes, divisors = _normalise_layer(layer, sizes, divisors, layer is scores)
+        alike = layer is scores and not conditions
+        weights[stage], sizes, divisors = _normalise_layer(layer, sizes, divisors, alike)
         biases[stage] = layer.bias / divisors
 
     slope = _by_unit(table, dict(enumerate(slopes)))
@@ -109,7 +124,8 @@ def make_layout(chart: Chart, layers: Sequence[Layer], scores: Layer | None) -> 
     masks = bits.pack(cuts != 0), bits.pack(slope != 0)
     stages = Stages(table, *_store_weights(table, weights), _by_unit(table, biases), slope, *masks)
     walls = _normalise_planes(chart.walls)[0]
-    return Layout(stages, walls, first, FIRST + last_cutting, scores is not None)
+    conditions = (conditions or make_conditions()) if scores else None
+    return Layout(stages, walls, first, FIRST + last_cutting, conditions)
 
 
 def _by_unit(table: Any, values: dict[int, Any]) -> Floats:

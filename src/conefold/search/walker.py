@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,10 @@ from conefold.search import walk
 from conefold.search.bundles import Bundle
 from conefold.search.cells import KINDS, CellKind
 from conefold.search.chart import Chart
+from conefold.search.conditions import record_conditions, record_extremes
+from conefold.search.contest import record_classes
 from conefold.search.entries import machine_code
+from conefold.search.hooks import Hook
 from conefold.search.maps import make_maps
 from conefold.search.memory import (
     Capacity,
@@ -25,7 +30,10 @@ from conefold.search.memory import (
     buffer,
     integers,
 )
-from conefold.search.records import Batch, Request, drain, make_records
+from conefold.search.pruning import skip_cell
+from conefold.search.recording import record_region
+from conefold.search.records import Batch, Goal, Request, drain, make_records
+from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
 
 Task = tuple[int, ...]
@@ -33,6 +41,15 @@ Task = tuple[int, ...]
 
 _STRETCH = 0.01  # seconds in the kernel between two returns to Python
 _SHORTAGES = {OutOfDepth: "depth", OutOfCells: "cells", OutOfRecords: "records"}
+_RECORDERS = {
+    Goal.REGIONS: record_region,
+    Goal.CLASS_CELLS: record_classes,
+    Goal.BORDERS: record_classes,
+    Goal.LEVEL_SET: record_classes,
+    Goal.CONDITIONS: record_conditions,
+    Goal.EXTREMES: record_extremes,
+}
+TUNE = [64, 0, 0.1, 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +57,7 @@ class Job:
     """All that a worker needs to know, besides its task.
 
     With `guides` (n, words), one worker visits the regions of just those patterns, which is
-    quickest if they are in search order.
+    quickest if they are in search order. A job that `prunes` skips cells that would give no record.
     """
 
     chart: Chart
@@ -48,6 +65,7 @@ class Job:
     kind: CellKind
     request: Request
     guides: Words | None = None
+    prunes: bool = False
 
 
 class Walker:
@@ -58,8 +76,8 @@ class Walker:
         self._guides = integers(0, 0) if job.guides is None else np.array(job.guides, order="C")
         self._state = buffer(1, dtype=walk.TRAIL)[0]
         self._state.last_cutting, self._state.steps = job.layout.last_cutting, 16
+        self._state.last_stage = len(job.layout.stages.table) - 1 - bool(job.layout.conditions)
         self._allocate(Capacity())
-        self._walk = machine_code(walk.advance, *self._bundles)
 
     def start(self, task: Task) -> None:
         """Take up the search of a task's cell."""
@@ -72,7 +90,7 @@ class Walker:
         """Walk one stretch: the number of regions that it finished, and their records."""
         started = time.perf_counter()
         try:
-            self.done = self._walk(*(bundle.address for bundle in self._bundles))
+            self.done = bool(self._walk(*(bundle.address for bundle in self._arguments)))
         except (OutOfDepth, OutOfCells, OutOfRecords) as shortage:
             return self._grow(_SHORTAGES[type(shortage)])
         except TooThin:
@@ -85,7 +103,7 @@ class Walker:
                 "the simplex method could not settle a sign in float64; "
                 'try cell="vertices", or a domain with bounds'
             ) from None
-        found = drain(self._records)
+        found = self._drain()
         if not self.done:
             ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
             self._state.steps = int(np.clip(self._state.steps * min(ratio, 16), 1, 1 << 18))
@@ -93,7 +111,7 @@ class Walker:
 
     def nothing(self) -> Batch:
         """A batch of no records, with the shapes that the walker's batches have."""
-        return drain(self._records)[1]
+        return drain(self._records)
 
     def give_away(self, most: int | None) -> list[Task]:
         """Hand over up to `most` of the cells that still wait, the largest first."""
@@ -103,12 +121,10 @@ class Walker:
             self._state.n_fixed = forks[-1] + 1
         return [(*path[:fork], 1) for fork in forks]
 
-    def share_left(self) -> float:
-        """The share of the search tree that the walker has before it, if all splits were even."""
+    def tasks_left(self) -> list[Task]:
+        """The cells that the walker has before it, in search order."""
         path = self._path()
-        return (
-            0.0 if self.done else sum(0.5 ** (n + 1) for n in [len(path) - 1, *self._forks(path)])
-        )
+        return [path, *((*path[:fork], 1) for fork in reversed(self._forks(path)))]
 
     def stop(self) -> None:
         """Make a long stretch end early, from another thread. The walker is then of no more use."""
@@ -126,20 +142,36 @@ class Walker:
 
     def _grow(self, lacking: str) -> tuple[int, Batch]:
         """Double a capacity. Walking the same choices again is simpler than moving the contents."""
-        found, path = drain(self._records), self._path()
+        found, path = self._drain(), self._path()
         self._allocate(self._capacity._replace(**{lacking: 2 * getattr(self._capacity, lacking)}))
         self._repeat(path)
         return found
 
     def _allocate(self, capacity: Capacity) -> None:
-        chart, layout = self._job.chart, self._job.layout
-        first_word, stop_word = layout.pattern_words
-        last = layout.stages.table[-1]
+        job, chart, layout = self._job, self._job.chart, self._job.layout
         self._capacity, self._maps = capacity, make_maps(chart, layout, capacity)
-        cell = KINDS[self._job.kind].make_cell(chart, int(last.stop_word), capacity)
-        self._records = make_records(
-            self._job.request, chart.dimension, stop_word - first_word, capacity
-        )
-        choices, contenders = integers(2, capacity.depth), integers(last.stop - last.start)
-        self._trail = walk.Trail(self._state, choices[0], choices[1], contenders, self._guides)
-        self._bundles = [*map(Bundle, (cell, self._maps, self._trail, self._records))]
+        self._records = make_records(job.request, chart.dimension, layout, capacity)
+        cell = KINDS[job.kind].make_cell(chart, len(layout.stages.cuts), capacity)
+        self._bundles = [Bundle(cell), Bundle(self._maps)]
+        skip = record = Hook()
+        if job.request.goal == Goal.TASKS:  # recording a cell is a reason to search it no further
+            skip = self._hook(record_region, self._records)
+        elif job.request.goal != Goal.COUNT:
+            record = self._hook(_RECORDERS[job.request.goal], self._records)
+        if job.prunes:
+            relaxation = make_relaxation(self._maps, capacity, TUNE[0] + 8 * chart.dimension)
+            relaxation.state.wait, relaxation.state.per, relaxation.state.tries = TUNE[1:]
+            skip = self._hook(skip_cell, relaxation)
+        sides, stages = integers(2, capacity.depth)
+        self._trail = walk.Trail(self._state, sides, stages, self._guides, skip, record)
+        self._arguments = [*self._bundles[:2], Bundle(self._trail)]
+        self._walk = machine_code(walk.advance, *self._arguments).call
+
+    def _hook(self, function: Callable[..., int], data: Any) -> Hook:
+        self._bundles.append(Bundle(data))  # which keeps it alive
+        code = machine_code(function, *self._bundles[:2], self._bundles[-1], 0, 0)
+        return Hook(code.address, self._bundles[-1].address)
+
+    def _drain(self) -> tuple[int, Batch]:
+        n_regions, self._state.n_regions = int(self._state.n_regions), 0
+        return n_regions, drain(self._records)

@@ -1,11 +1,19 @@
 """A cell as a dense simplex tableau. Its cost grows gently with the dimension."""
 
+from conefold.search.simplex.bounding import (
+    highest,
+    possible_signs,
+    reach,
+    span,
+    stays_above,
+    value_somewhere,
+)
 from conefold.search.simplex.cutting import begin, enter_child, next_cut, screen, split
 from conefold.search.simplex.faces import (
     describe_face,
+    find_zeros,
     list_facets,
-    stays_above,
-    value_somewhere,
+    touching_face,
     vanishes_on,
 )
 from conefold.search.simplex.tableau import SimplexCell, make_cell
@@ -15,12 +23,18 @@ __all__ = [
     "begin",
     "describe_face",
     "enter_child",
+    "find_zeros",
+    "highest",
     "list_facets",
     "make_cell",
     "next_cut",
+    "possible_signs",
+    "reach",
     "screen",
+    "span",
     "split",
     "stays_above",
+    "touching_face",
     "value_somewhere",
     "vanishes_on",
 ]

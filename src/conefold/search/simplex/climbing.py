@@ -24,27 +24,35 @@ from conefold.search.simplex.rebuilding import rebuild
 from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, exchange, move
 
 FAR = 1e150  # stands for infinity where it may be multiplied by 0
+SIGN, LANDING, SUMMIT = 0, 1, 2  # how far to climb
+ENDLESS = 2  # in place of a sign
 _RISE, _FALL, _SCORE = 1, 2, 3  # rows of `cell.work`
 
 
 @kernel
-def climb(cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float, land: bool) -> int:
-    """The sign of the maximum over the cell of `sign` times the unit in row `depth`.
+def climb(
+    cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float, until: int, floor: float
+) -> int:
+    """The sign of the maximum over the cell of `sign` times the unit in row `depth`, less `floor`.
 
-    With `land` that is known to be positive, and the point moves just until it is not negative.
+    It stops as soon as the SIGN is known. For a LANDING that is known to be positive, and the point
+    moves just until it is not negative. For the SUMMIT, it stops early only below the floor.
     """
+    land, hasty = until == LANDING, until != SUMMIT
     size, frame, wear = maps.dimension, cell.frames[depth], cell.wear[level]
     patience, fresh = 20 * (size + depth), False
     _list_room(cell, maps, level)
     for iteration in range(100 * patience):
         if maps.state.stop:
             break
-        height = sign * cell.values[level, size + depth]
+        height = sign * cell.values[level, size + depth] - floor
         column, potential, steepness = _choose_column(cell, maps, level, depth, sign)
         rate_doubt = max(frame.doubt, frame.cut_doubt) + wear.error
         cost_doubt = rate_doubt * (1 + steepness)
         doubt = cost_doubt * wear.reach
-        if height > doubt or (fresh and height > 0) or (land and height >= 0):
+        if (hasty or column < 0) and (height > doubt or (fresh and height > 0)):
+            return 1
+        if land and height >= 0:
             return 1
         if height + potential < -doubt and not land:
             return -1
@@ -61,9 +69,11 @@ def climb(cell: SimplexCell, maps: Maps, level: int, depth: int, sign: float, la
             row, step = _choose_row(cell, maps, level, depth, column, cost > 0, cautious)
             if land:
                 row = depth if height + abs(cost) * step >= 0 else row
-            elif height + (abs(cost) - cost_doubt) * step > doubt or (fresh and step == math.inf):
+            elif fresh and step == math.inf:
+                return ENDLESS
+            elif hasty and height + (abs(cost) - cost_doubt) * step > doubt:
                 return 1
-            doubtful = abs(cost) <= cost_doubt
+            doubtful = abs(cost) <= cost_doubt or (step == math.inf and not land)
             doubtful |= row > 0 and abs(cell.table[level, row, column]) <= cost_doubt
         if doubtful and not fresh:
             rebuild(cell, maps, level, depth)

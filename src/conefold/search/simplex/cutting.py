@@ -4,9 +4,11 @@ import math
 
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import exceeds, larger, load16, plus, smaller, times
+from conefold.search.lanes import exceeds
 from conefold.search.maps import Maps
-from conefold.search.simplex.climbing import FAR, climb
+from conefold.search.memory import OutOfDepth
+from conefold.search.simplex.bounding import span
+from conefold.search.simplex.climbing import LANDING, SIGN, climb
 from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, copy_level, load_unit, reset
 from conefold.search.stages import WALLS
 
@@ -43,13 +45,7 @@ def _signs_on_box(cell: SimplexCell, maps: Maps, stage: int, word: int) -> tuple
     above = below = 0
     for offset in range(0, 64, 16):
         if maps.stages.cuts[word] >> offset:
-            least = most = load16(maps.planes, (maps.dimension, 64 * word + offset))
-            for axis in range(maps.dimension):
-                gradient = load16(maps.planes, (axis, 64 * word + offset))
-                at_lower = times(gradient, max(cell.bounds[LOWER, axis], -FAR))
-                at_upper = times(gradient, min(cell.bounds[UPPER, axis], FAR))
-                least = plus(least, smaller(at_lower, at_upper))
-                most = plus(most, larger(at_lower, at_upper))
+            least, most = span(cell, maps, 0, maps.planes, 64 * word + offset)
             above |= exceeds(least, maps.doubt[stage]) << offset
             below |= exceeds(-maps.doubt[stage], most) << offset
     return above, below
@@ -62,8 +58,8 @@ def _test(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int) -> b
     load_unit(cell, maps, level, depth, stage, unit)
     # The sign that it has at the current point is confirmed at once.
     sign = 1.0 if cell.values[level, maps.dimension + depth] > 0 else -1.0
-    own = climb(cell, maps, level, depth, sign, False) > 0
-    opposite = climb(cell, maps, level, depth, -sign, False) > 0
+    own = climb(cell, maps, level, depth, sign, SIGN, 0.0) > 0
+    opposite = climb(cell, maps, level, depth, -sign, SIGN, 0.0) > 0
     if own and opposite:
         return True
     _decide(cell, maps, depth, unit, own if sign > 0 else opposite, opposite if sign > 0 else own)
@@ -96,6 +92,8 @@ def split(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int) -> N
 
 @inline
 def enter_child(cell: SimplexCell, maps: Maps, depth: int, on: int, keep: bool) -> None:
+    if depth + 1 == len(maps.cuts):
+        raise OutOfDepth
     parent, child = cell.frames[depth], cell.frames[depth + 1]
     child.level, child.cut_doubt = parent.level + keep, max(parent.cut_doubt, parent.doubt)
     if keep:
@@ -103,7 +101,7 @@ def enter_child(cell: SimplexCell, maps: Maps, depth: int, on: int, keep: bool) 
     variable, sign = maps.dimension + depth, 1.0 if on else -1.0
     cell.bounds[LOWER, variable], cell.bounds[UPPER, variable] = -math.inf, math.inf
     if sign * cell.values[child.level, variable] < 0:
-        climb(cell, maps, child.level, depth, sign, True)
+        climb(cell, maps, child.level, depth, sign, LANDING, 0.0)
     cell.bounds[LOWER if on else UPPER, variable] = 0.0
 
     for word in range(cell.undecided.shape[1]):

@@ -1,31 +1,15 @@
-"""What a finished tableau's cell can say about itself."""
+"""The faces of a finished tableau's cell, and the units that vanish on them."""
 
 import math
 
 from conefold.arrays import Integers
-from conefold.search.bits import bit
+from conefold.search.bits import bit, has_bit
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.noise import noise_at, update_noise
 from conefold.search.records import Records
-from conefold.search.simplex.climbing import climb
-from conefold.search.simplex.tableau import SimplexCell, copy_level, load_unit
-
-
-@inline
-def value_somewhere(cell: SimplexCell, maps: Maps, depth: int, unit: int) -> float:
-    value: float = maps.planes[maps.dimension, unit]
-    for axis in range(maps.dimension):
-        value += maps.planes[axis, unit] * cell.values[cell.frames[depth].level, axis]
-    return value
-
-
-@inline
-def stays_above(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int) -> bool:
-    if maps.above[unit >> 6] & bit(unit):  # the screen has shown it for the whole box
-        return True
-    load_unit(cell, maps, cell.frames[depth].level, depth, stage, unit)
-    return climb(cell, maps, cell.frames[depth].level, depth, -1.0, False) < 0
+from conefold.search.simplex.climbing import SIGN, climb
+from conefold.search.simplex.tableau import KEPT, LOWER, UPPER, SimplexCell, copy_level, load_unit
 
 
 @kernel
@@ -42,21 +26,31 @@ def list_facets(cell: SimplexCell, maps: Maps, depth: int, stage: int, found: In
             copy_level(cell, maps, level, depth)
             load_unit(cell, maps, level + 1, depth, stage, unit)
             cell.bounds[side, variable] = math.inf if side else -math.inf
-            if (
-                climb(cell, maps, level + 1, depth, 1.0 if side and not is_axis else -1.0, False)
-                > 0
-            ):
+            outward = 1.0 if side and not is_axis else -1.0
+            if climb(cell, maps, level + 1, depth, outward, SIGN, 0.0) > 0:
                 found[n_found] = unit
                 n_found += 1
             cell.bounds[side, variable] = bound
     return n_found
 
 
+@inline
+def vanishes_on(cell: SimplexCell, maps: Maps, depth: int, lead: int, facet: int) -> bool:
+    return _is_multiple(maps, maps.leads, lead, facet)
+
+
 @kernel
-def vanishes_on(
-    cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int
-) -> bool:
-    """It does if its plane is a multiple of the facet's, to within the noise of both."""
+def find_zeros(cell: SimplexCell, maps: Maps, depth: int, stage: int, facet: int) -> None:
+    for word in range(len(maps.zeros)):
+        maps.zeros[word] = 0
+    for unit in range(maps.stages.table[stage].stop):
+        if has_bit(maps.stages.cuts, unit) and _is_multiple(maps, stage, unit, facet):
+            maps.zeros[unit >> 6] |= bit(unit)
+
+
+@kernel
+def _is_multiple(maps: Maps, stage: int, unit: int, facet: int) -> bool:
+    """Whether the unit's plane is a multiple of the facet's, to within the noise of both."""
     update_noise(maps, stage)
     size, planes, steepest = maps.dimension, maps.planes, 0
     for axis in range(size):
@@ -73,6 +67,60 @@ def vanishes_on(
     return True
 
 
+@kernel
+def touching_face(cell: SimplexCell, maps: Maps, depth: int) -> int:
+    """Each unit that is at best zero holds some variables at bounds. The rest span the face."""
+    level, leads, dimension = cell.frames[depth].level, maps.stages.table[maps.leads], 0
+    _copy_bounds(cell, maps.dimension + depth, LOWER, KEPT)
+    for unit in range(leads.start, leads.stop):
+        if has_bit(maps.below, unit) and _climb_and_hold(cell, maps, depth, unit, 1.0) < 0:
+            dimension = -1
+            break
+    if dimension == 0:
+        for word in range(len(maps.zeros)):
+            maps.zeros[word] = 0
+        for unit in range(leads.stop):
+            if has_bit(maps.stages.cuts, unit):
+                inward = 1.0 if has_bit(maps.above, unit) else -1.0
+                if _climb_and_hold(cell, maps, depth, unit, inward) <= 0:
+                    maps.zeros[unit >> 6] |= bit(unit)
+        for column in range(maps.dimension):
+            variable = cell.names[level, column]
+            dimension += cell.bounds[LOWER, variable] < cell.bounds[UPPER, variable]
+    _copy_bounds(cell, maps.dimension + depth, KEPT, LOWER)
+    return dimension
+
+
+@kernel
+def _climb_and_hold(cell: SimplexCell, maps: Maps, depth: int, unit: int, sign: float) -> int:
+    """The sign of the maximum of sign·unit. If that is 0, the cell shrinks to where it is met."""
+    level = cell.frames[depth].level
+    load_unit(cell, maps, level, depth, maps.leads, unit)
+    outcome = climb(cell, maps, level, depth, sign, SIGN, 0.0)
+    for column in range(maps.dimension if outcome == 0 else 0):
+        if cell.table[level, depth, column] != 0:
+            variable = cell.names[level, column]
+            cell.bounds[LOWER, variable] = cell.bounds[UPPER, variable] = cell.values[
+                level, variable
+            ]
+    return outcome
+
+
 @inline
-def describe_face(cell: SimplexCell, maps: Maps, depth: int, facet: int, records: Records) -> None:
+def _copy_bounds(cell: SimplexCell, n_variables: int, source: int, target: int) -> None:
+    for side in range(2):
+        for variable in range(n_variables):
+            cell.bounds[target + side, variable] = cell.bounds[source + side, variable]
+
+
+@inline
+def describe_face(
+    cell: SimplexCell,
+    maps: Maps,
+    depth: int,
+    stage: int,
+    face: int,
+    dimension: int,
+    records: Records,
+) -> None:
     """A tableau does not know its vertices. Whoever wants them walks there with the other cell."""

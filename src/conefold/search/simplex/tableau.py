@@ -44,19 +44,19 @@ class SimplexCell(NamedTuple):
     table: Floats  # (levels, depth, columns)
     names: Integers  # (levels, variables): the variable of each column, then of each row
     values: Floats  # (levels, variables): the current point, a vertex or on the way to one
-    bounds: Floats  # (3, variables): lower, upper, and the point to begin at
+    bounds: Floats  # (5, variables): lower, upper, the point to begin at, and a copy of the two
     undecided: Words  # (depth, words): the current stage's units that may still cut
     work: Floats  # (4, variables): working space
 
 
-LOWER, UPPER, _START = 0, 1, 2
+LOWER, UPPER, _START, KEPT = 0, 1, 2, 3
 
 
 def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> SimplexCell:
     n_levels, n_columns = 4 * capacity.cells, round_up(max(chart.dimension, 1), 8)
     n_variables = n_columns + capacity.depth
-    bounds = buffer(3, n_variables)
-    bounds[:, : chart.dimension] = (
+    bounds = buffer(5, n_variables)
+    bounds[:KEPT, : chart.dimension] = (
         chart.lower,
         chart.upper,
         np.clip(chart.start, chart.lower, chart.upper),

@@ -11,6 +11,7 @@ from conefold.arrays import Floats, Integers, Words
 from conefold.search.bits import bit, count
 from conefold.search.chart import Chart
 from conefold.search.kernels import inline
+from conefold.search.lanes import exceeds, load32, multiply_add, zeros32
 from conefold.search.maps import Maps
 from conefold.search.memory import Capacity, buffer, fields, integers
 
@@ -55,6 +56,22 @@ def value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
     for row in range(maps.dimension + 1):
         value += maps.planes[row, unit] * cell.points[vertex, row]
     return value
+
+
+@inline
+def sure_signs(
+    cell: VertexCell, maps: Maps, vertex: int, word: int, doubt: float
+) -> tuple[int, int]:
+    """The word's units that are above `doubt` at the vertex, and those that are below -doubt."""
+    above = below = 0
+    for offset in range(0, 64 if maps.stages.cuts[word] >> 32 else 32, 32):
+        values = zeros32()
+        for row in range(maps.dimension + 1):
+            planes = load32(maps.planes, (row, 64 * word + offset))
+            values = multiply_add(cell.points[vertex, row], planes, values)
+        above |= exceeds(values, doubt) << offset
+        below |= exceeds(-doubt, values) << offset
+    return above, below
 
 
 @inline

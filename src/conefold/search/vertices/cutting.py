@@ -6,10 +6,10 @@ cut a cell are a union and an intersection away, and a new vertex inherits most 
 
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import exceeds, load32, multiply_add, zeros32
 from conefold.search.maps import Maps
-from conefold.search.memory import OutOfCells
-from conefold.search.vertices.cell import VertexCell, count_shared, has, value_at
+from conefold.search.memory import OutOfCells, OutOfDepth
+from conefold.search.vertices.bounding import possible_signs
+from conefold.search.vertices.cell import VertexCell, count_shared, has, sure_signs, value_at
 from conefold.search.vertices.refining import careful_sign, polish, reach_of
 from conefold.tolerance import CANCELLATION
 
@@ -38,16 +38,9 @@ def screen(cell: VertexCell, maps: Maps, depth: int, stage: int) -> None:
     frame, entry, doubt = cell.frames[depth], maps.stages.table[stage], maps.doubt[stage]
     for word in range(entry.start >> 6, entry.stop_word):
         cuts = maps.stages.cuts[word]
-        for member in range(frame.start, frame.stop):
+        for member in range(frame.start, frame.stop if cuts else 0):
             vertex = cell.members[member]
-            above = below = 0
-            for offset in range(0, 64 if cuts >> 32 else 32, 32):
-                values = zeros32()
-                for row in range(maps.dimension + 1):
-                    planes = load32(maps.planes, (row, 64 * word + offset))
-                    values = multiply_add(cell.points[vertex, row], planes, values)
-                above |= exceeds(values, doubt) << offset
-                below |= exceeds(-doubt, values) << offset
+            above, below = sure_signs(cell, maps, vertex, word, doubt)
             cell.above[vertex, word], cell.below[vertex, word] = above & cuts, below & cuts
             if cuts & ~(above | below):
                 _settle(cell, maps, depth, stage, vertex, word, cuts & ~(above | below))
@@ -68,12 +61,9 @@ def _settle(
 
 @inline
 def next_cut(cell: VertexCell, maps: Maps, depth: int, stage: int) -> int:
-    frame, entry = cell.frames[depth], maps.stages.table[stage]
+    entry = maps.stages.table[stage]
     for word in range(entry.start >> 6, entry.stop_word):
-        above = below = 0
-        for member in range(frame.start, frame.stop):
-            above |= cell.above[cell.members[member], word]
-            below |= cell.below[cell.members[member], word]
+        above, below = possible_signs(cell, maps, depth, word)
         if above & below:
             unit: int = 64 * word + lowest(above & below)
             return unit
@@ -116,6 +106,8 @@ def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> No
 
 @inline
 def enter_child(cell: VertexCell, maps: Maps, depth: int, on: int, keep: bool) -> None:
+    if depth + 1 == len(maps.cuts):
+        raise OutOfDepth
     parent, child = cell.frames[depth], cell.frames[depth + 1]
     child.start = parent.top if on else parent.middle
     child.stop = parent.middle if on else parent.end

@@ -1,29 +1,16 @@
-"""What a finished cell of vertices can say about itself: its facets, their corners and sizes."""
+"""The faces of a finished cell of vertices, and the units that vanish on them.
 
-import math
+The face that is being looked at is a list of vertices, in lists[0].
+"""
 
-from conefold.arrays import Floats, Integers
-from conefold.search.bits import count
+from conefold.arrays import Integers
+from conefold.search.bits import bit, count, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
-from conefold.search.memory import OutOfRecords
-from conefold.search.records import WHOLE, Records
-from conefold.search.vertices.cell import VertexCell, count_shared, has, value_at
-from conefold.search.vertices.measuring import measure_face
-
-
-@inline
-def value_somewhere(cell: VertexCell, maps: Maps, depth: int, unit: int) -> float:
-    return value_at(cell, maps, cell.members[cell.frames[depth].stop - 1], unit)
-
-
-@inline
-def stays_above(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> bool:
-    frame, n_above = cell.frames[depth], 0
-    for member in range(frame.start, frame.stop):
-        n_above += has(cell.above, cell.members[member], unit)
-    everywhere: bool = n_above == frame.stop - frame.start
-    return everywhere
+from conefold.search.records import TOUCHING
+from conefold.search.vertices.cell import VertexCell, has, sure_signs
+from conefold.search.vertices.measuring import count_on
+from conefold.search.vertices.refining import careful_sign
 
 
 @kernel
@@ -45,74 +32,109 @@ def list_facets(cell: VertexCell, maps: Maps, depth: int, stage: int, found: Int
 
 
 @kernel
-def vanishes_on(
-    cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int, facet: int
-) -> bool:
-    for index in range(_list_face(cell, maps, depth, facet)):
-        vertex = cell.lists[0, index]
-        if has(cell.above, vertex, unit) or has(cell.below, vertex, unit):
-            return False
-    return True
-
-
-@kernel
-def describe_face(cell: VertexCell, maps: Maps, depth: int, facet: int, records: Records) -> None:
-    size, state = maps.dimension, records.state
-    n_vertices = _list_face(cell, maps, depth, facet)
-    dimension, bounded = size - (facet != WHOLE), True
-    for index in range(n_vertices):
-        bounded &= cell.points[cell.lists[0, index], size] > 0
-
-    if state.wants_vertices:
-        if state.n_points + n_vertices > len(records.points):
-            raise OutOfRecords
-        if bounded and dimension == 2:
-            _put_in_cycle(cell, depth, n_vertices, facet != WHOLE)
-        for index in range(n_vertices):
-            vertex = cell.lists[0, index]
-            weight = cell.points[vertex, size] or 1.0
-            for row in range(size + 1):
-                records.points[state.n_points + index, row] = cell.points[vertex, row] / weight
-        state.n_points += n_vertices
-        if bounded and size == 2 and facet == WHOLE:
-            _turn_left(records.points, state.n_points - n_vertices, state.n_points)
-    if state.wants_measure:
-        measure = measure_face(cell, maps, depth, n_vertices, dimension) if bounded else math.inf
-        records.table[state.n_records].measure = measure
-
-
-@inline
-def _list_face(cell: VertexCell, maps: Maps, depth: int, facet: int) -> int:
-    """Put the vertices of a facet, or of the WHOLE cell, in lists[0]; return how many."""
+def list_face(cell: VertexCell, maps: Maps, depth: int, face: int) -> int:
+    """List the vertices of a facet, the WHOLE cell or the TOUCHING face; return how many."""
     frame, cut, n_vertices = cell.frames[depth], depth - 1, 0
-    while facet != WHOLE and maps.cuts[cut] != facet:
+    while face >= 0 and maps.cuts[cut] != face:
         cut -= 1
     for member in range(frame.start, frame.stop):
         vertex = cell.lists[0, n_vertices] = cell.members[member]
-        n_vertices += facet == WHOLE or has(cell.facets, vertex, cut)
+        if face == TOUCHING:
+            n_vertices += _meets_leads(cell, maps, vertex)
+        else:
+            n_vertices += face < 0 or has(cell.facets, vertex, cut)
     return n_vertices
 
 
 @inline
-def _put_in_cycle(cell: VertexCell, depth: int, n_vertices: int, is_facet: bool) -> None:
-    """Order a polygon's vertices. Neighbours share a cut, besides the polygon's own plane."""
-    for index in range(1, n_vertices - 1):
-        last = cell.lists[0, index - 1]
-        for other in range(index, n_vertices):
-            vertex = cell.lists[0, other]
-            if count_shared(cell, depth, last, vertex) > is_facet:
-                cell.lists[0, other], cell.lists[0, index] = cell.lists[0, index], vertex
-                break
+def _meets_leads(cell: VertexCell, maps: Maps, vertex: int) -> bool:
+    leads, missed = maps.stages.table[maps.leads], 0
+    for word in range(leads.start >> 6, leads.stop_word):
+        missed |= cell.below[vertex, word]
+    return missed == 0
 
 
 @inline
-def _turn_left(points: Floats, start: int, stop: int) -> None:
-    """Make the cycle points[start:stop] run counter-clockwise."""
-    area, x, y = 0.0, points[start, 0], points[start, 1]
-    for at in range(start + 1, stop - 1):
-        area += (points[at, 0] - x) * (points[at + 1, 1] - y)
-        area -= (points[at, 1] - y) * (points[at + 1, 0] - x)
-    for step in range((stop - start) // 2 if area < 0 else 0):
-        first, last = start + step, stop - 1 - step
-        for axis in range(2):
-            points[first, axis], points[last, axis] = points[last, axis], points[first, axis]
+def common_cuts(cell: VertexCell, start: int, stop: int, word: int) -> int:
+    """One word of the cuts that hold all of lists[0, start:stop]."""
+    common = -1
+    for index in range(start, stop):
+        common &= cell.facets[cell.lists[0, index], word]
+    return common
+
+
+@kernel
+def vanishes_on(cell: VertexCell, maps: Maps, depth: int, lead: int, facet: int) -> bool:
+    for index in range(list_face(cell, maps, depth, facet)):
+        vertex = cell.lists[0, index]
+        if has(cell.above, vertex, lead) or has(cell.below, vertex, lead):
+            return False
+    return True
+
+
+@inline
+def find_zeros(cell: VertexCell, maps: Maps, depth: int, stage: int, facet: int) -> None:
+    zeros_on_listed(cell, maps, depth, stage, 0, list_face(cell, maps, depth, facet))
+
+
+@kernel
+def zeros_on_listed(
+    cell: VertexCell, maps: Maps, depth: int, last: int, start: int, stop: int
+) -> None:
+    """Put in `maps.zeros` the units up to stage `last` that vanish on lists[0, start:stop]."""
+    for word in range(len(maps.zeros)):
+        maps.zeros[word] = 0
+    for word in range((depth + 63) >> 6):
+        common = common_cuts(cell, start, stop, word)
+        while common:
+            unit = maps.cuts[64 * word + lowest(common)]
+            maps.zeros[unit >> 6] |= bit(unit)
+            common = without_lowest(common)
+
+    for stage in range(last + 1):
+        entry = maps.stages.table[stage]
+        for word in range(entry.start >> 6, entry.stop_word):
+            doubtful, index = maps.stages.cuts[word] & ~maps.zeros[word], start
+            while doubtful and index < stop:
+                above, below = sure_signs(cell, maps, cell.lists[0, index], word, maps.doubt[stage])
+                doubtful, index = doubtful & ~(above | below), index + 1
+            while doubtful:
+                unit, doubtful, index = (
+                    64 * word + lowest(doubtful),
+                    without_lowest(doubtful),
+                    start,
+                )
+                while index < stop and not careful_sign(
+                    cell, maps, depth, last, cell.lists[0, index], unit
+                ):
+                    index += 1
+                maps.zeros[word] |= bit(unit) * (index == stop)
+
+
+@kernel
+def touching_face(cell: VertexCell, maps: Maps, depth: int) -> int:
+    n_vertices = list_face(cell, maps, depth, TOUCHING)
+    if common_cuts(cell, 0, n_vertices, 0) & 1:  # it is empty, or lies at infinity
+        return -1
+    zeros_on_listed(cell, maps, depth, maps.leads, 0, n_vertices)
+    n_lines: int = cell.frames[depth].n_lines
+    dimension = n_lines - 1
+    while n_vertices > 2 * n_lines:
+        n_vertices = _descend(cell, depth, n_vertices)
+        dimension += 1
+    return dimension
+
+
+@inline
+def _descend(cell: VertexCell, depth: int, n_vertices: int) -> int:
+    """Replace the listed face by the largest face within it, which has one dimension less."""
+    best, most = 0, -1
+    for cut in range(depth):
+        n_on = count_on(cell, 0, n_vertices, cut)
+        if most < n_on < n_vertices:
+            best, most = cut, n_on
+    n_kept = 0
+    for index in range(n_vertices):
+        vertex = cell.lists[0, n_kept] = cell.lists[0, index]
+        n_kept += has(cell.facets, vertex, best)
+    return min(n_kept, most)

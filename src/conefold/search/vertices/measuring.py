@@ -20,7 +20,7 @@ def measure_face(
     cuts, n_cuts = maps.dimension + 1, 0  # the row of `lists` with the cuts that touch the face
     for cut in range(1, depth):
         cell.lists[cuts, n_cuts] = cut
-        n_cuts += 0 < _count_on(cell, 0, n_vertices, cut) < n_vertices
+        n_cuts += 0 < count_on(cell, 0, n_vertices, cut) < n_vertices
 
     top = cell.chain[0]
     top.n_vertices, top.next_facet, top.measure = n_vertices, 0, 1.0
@@ -43,7 +43,8 @@ def measure_face(
 
 
 @inline
-def _count_on(cell: VertexCell, level: int, n_vertices: int, cut: int) -> int:
+def count_on(cell: VertexCell, level: int, n_vertices: int, cut: int) -> int:
+    """How many of the vertices in lists[level] lie on the cut."""
     n_on = 0
     for index in range(n_vertices):
         n_on += has(cell.facets, cell.lists[level, index], cut)
@@ -66,8 +67,8 @@ def _list_base(cell: VertexCell, level: int, cuts: int, which: int) -> int:
         other = cell.lists[cuts, earlier]
         if (
             has(cell.facets, cell.lists[level + 1, 0], other)
-            and _count_on(cell, level + 1, n_base, other) == n_base
-            and _count_on(cell, level, n_vertices, other) < n_vertices
+            and count_on(cell, level + 1, n_base, other) == n_base
+            and count_on(cell, level, n_vertices, other) < n_vertices
         ):
             return 0
     cell.chain[level + 1].n_vertices = n_base

@@ -1,0 +1,167 @@
+"""Linear bounds on the stages that a cell has not reached yet.
+
+A unit that may take both signs, from `least` to `most`, is *loose*. It is replaced by
+
+    bend(z) = gain·z + lift·t,    t = max(z / most, z / least),    0 ≤ t ≤ 1
+
+which is exact, and t becomes a new variable. So each later unit has a *form*: a plane in the
+chart's coordinates, plus a multiple of the t of each loose unit before it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats, Integers
+from conefold.search import bits
+from conefold.search.bits import lowest, without_lowest
+from conefold.search.cells import Cell, possible_signs, span
+from conefold.search.kernels import inline, kernel
+from conefold.search.lanes import (
+    choose,
+    exceeds,
+    larger,
+    largest,
+    load16,
+    magnitude,
+    minus,
+    multiply_add,
+    over,
+    plus,
+    smaller,
+    store,
+    times,
+    zeros16,
+)
+from conefold.search.maps import Maps
+from conefold.search.memory import Capacity, buffer, fields, integers
+from conefold.search.products import Feed, make_feed, make_planes, multiply, spread
+from conefold.search.stages import PANEL
+
+LEAST, MOST, LIFT = 0, 1, 2  # rows of `spans`
+
+# A loose `unit` has a form of `n_rows` rows. `lean` is its multiple in the function last bounded,
+# and there t ≥ tilt·z stood in for it if that multiple was negative.
+_LOOSE = fields("unit n_rows", "tilt lean")
+# No coefficient of any form is larger than `peak`.
+_STATE = fields("n_loose", "peak wait per tries")
+
+
+class Relaxation(NamedTuple):
+    forms: Floats  # (dimension + 1 + loose and spare rows, units)
+    spans: Floats  # (3, units)
+    loose: Any  # (most that are allowed,) records
+    mix: Floats  # (dimension + 1 + loose,): working space, for a form
+    point: Floats  # (dimension + 1 + loose,): working space, for the variables' values
+    due: Integers  # (depth + stages,): when bounds are next worth their cost; see pruning.py
+    feed: Feed
+    state: Any
+
+
+def make_relaxation(maps: Maps, capacity: Capacity, most_loose: int) -> Relaxation:
+    stages = maps.stages
+    most_loose = min(most_loose, int(np.sum(bits.unpack(stages.cuts))))
+    n_rows = maps.dimension + 1 + most_loose
+    return Relaxation(
+        make_planes(stages, n_rows),
+        buffer(3, len(stages.bias)),
+        buffer(most_loose, dtype=_LOOSE),
+        buffer(n_rows),
+        buffer(n_rows),
+        integers(capacity.depth + len(stages.table)),
+        make_feed(stages, n_rows),
+        buffer(1, dtype=_STATE)[0],
+    )
+
+
+@kernel
+def relax(cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, first: int) -> bool:
+    """Forms and spans from the cell's own stage on to the scores. False if too many are loose."""
+    entry, forms, state = maps.stages.table[first], relaxation.forms, relaxation.state
+    for unit in range(entry.start, entry.stop, PANEL):
+        for row in range(maps.dimension + 1):
+            store(forms, (row, unit), load16(maps.planes, (row, unit)))
+    state.n_loose, state.peak = 0, 1.0
+    for stage in range(first, maps.leads):
+        if stage > first and not _pass_on(maps, relaxation, stage):
+            return False
+        _measure(cell, maps, relaxation, depth, stage, stage == first)
+    return True
+
+
+@inline
+def _measure(
+    cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, stage: int, is_own: bool
+) -> None:
+    """Fill in the stage's spans. The signs that the cell knows for its own stage stand."""
+    entry, forms, peak = maps.stages.table[stage], relaxation.forms, zeros16()
+    above = below = -1
+    for unit in range(entry.start, entry.stop, PANEL):
+        if is_own and unit & 63 == 0:
+            above, below = possible_signs(cell, maps, depth, unit >> 6)
+        bends = (maps.stages.cuts[unit >> 6] >> (unit & 63)) & 0xFFFF
+        least = most = zeros16()
+        if bends or stage == maps.leads - 1:
+            least, most = span(cell, maps, depth, forms, unit)
+        for row in range(maps.dimension + 1):
+            peak = larger(peak, magnitude(load16(forms, (row, unit))))
+        for row in range(maps.dimension + 1, maps.dimension + 1 + relaxation.state.n_loose):
+            multiples = load16(forms, (row, unit))
+            least, most = plus(least, smaller(multiples, 0.0)), plus(most, larger(multiples, 0.0))
+        peak = larger(peak, minus(most, least))
+        if is_own:
+            least = choose(below >> (unit & 63), least, 0.0)
+            most = choose(above >> (unit & 63), most, 0.0)
+        store(relaxation.spans, (LEAST, unit), least)
+        store(relaxation.spans, (MOST, unit), most)
+    relaxation.state.peak = max(relaxation.state.peak, largest(peak))
+
+
+@inline
+def _pass_on(maps: Maps, relaxation: Relaxation, stage: int) -> bool:
+    """The stage's forms from the forms and spans before it. False if too many are loose."""
+    stages, forms, state = maps.stages, relaxation.forms, relaxation.state
+    n_old, size = state.n_loose, maps.dimension
+    n_live = _bend(maps, relaxation, stage - 1)
+    if n_live < 0:
+        return False
+    multiply(stages, stage, relaxation.feed, n_live, size + 1 + n_old, forms)
+    for index in range(n_old, state.n_loose):
+        unit = relaxation.loose[index].unit
+        spread(stages, stage, unit, relaxation.spans[LIFT, unit], forms, size + 1 + index)
+    for unit in range(stages.table[stage].start, stages.table[stage].stop, PANEL):
+        store(forms, (size, unit), plus(load16(forms, (size, unit)), load16(stages.bias, unit)))
+    return True
+
+
+@inline
+def _bend(maps: Maps, relaxation: Relaxation, stage: int) -> int:
+    """Fill the feed from the stage and list its loose units. Return how many are live, or -1."""
+    entry, feed, state = maps.stages.table[stage], relaxation.feed, relaxation.state
+    n_rows, n_live = maps.dimension + 1 + state.n_loose, 0
+    for unit in range(entry.start, entry.stop, PANEL):
+        least, most = (
+            load16(relaxation.spans, (LEAST, unit)),
+            load16(relaxation.spans, (MOST, unit)),
+        )
+        slopes = load16(maps.stages.slope, unit)
+        bends = maps.stages.cuts[unit >> 6] >> (unit & 63)
+        loose = exceeds(most, 0.0) & exceeds(0.0, least) & bends
+        chords = over(minus(most, times(slopes, least)), minus(most, least))
+        gains = choose(loose, chords, choose(exceeds(most, 0.0) & bends, 1.0, slopes))
+        store(relaxation.spans, (LIFT, unit), multiply_add(times(gains, -1.0), most, most))
+        for row in range(n_rows):
+            bent = times(gains, load16(relaxation.forms, (row, unit)))
+            store(feed.rows, (row, unit - entry.start), bent)
+
+        live = exceeds(magnitude(gains), 0.0)
+        while live:
+            feed.live[n_live] = unit - entry.start + lowest(live)
+            live, n_live = without_lowest(live), n_live + 1
+        while loose:
+            if state.n_loose == len(relaxation.loose):
+                return -1
+            record = relaxation.loose[state.n_loose]
+            record.unit, record.n_rows = unit + lowest(loose), n_rows
+            loose, state.n_loose = without_lowest(loose), state.n_loose + 1
+    return n_live
