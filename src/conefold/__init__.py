@@ -37,6 +37,8 @@ _PUBLIC = {
     "queries": [
         *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
         *["Boundary", "Piece", "boundary"],
+        *["Part", "Preimage", "class_preimages", "preimage", "wins"],
+        *["Lipschitz", "Range", "Verdict", "lipschitz", "output_range", "verify"],
     ],
     "cones": ["Cone", "ShallowBoundary", "canonical", "trace"],
     "construct": ["ConeClassifier"],

@@ -28,3 +28,6 @@ CANCELLATION = 2.0**-8
 
 NEGLIGIBLE = 2.0**-300
 """The least noise of a unit, relative to its scale. Squares of smaller numbers would underflow."""
+
+REPLAY = 2.0
+"""A value keeps its sign in another precision beyond REPLAY times its epsilon times its bulk."""

@@ -21,6 +21,7 @@ from conefold.sets import Polyhedron
 
 _LARGEST_BLOCK = 4096  # faces that a loop over them fetches at a time
 _SHARE = 2048  # the fewest patterns that are worth a thread
+_LARGEST_SHARE = 50_000  # faces whose planes are held at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,13 @@ class Faces:
         faces, at = self._near(row, Request(self.request.goal, facets=True))
         planes = faces._placed_planes[faces._facet_starts[at] : faces._facet_starts[at + 1]]
         return geometry.as_polyhedron(self.problem, planes)
+
+    def polyhedra(self) -> list[Polyhedron]:
+        shares = np.array_split(np.arange(len(self)), len(self) // _LARGEST_SHARE + 1)
+        blocks = (
+            self.take(rows).holding(Request(self.request.goal, facets=True)) for rows in shares
+        )
+        return [block.polyhedron(row) for block in blocks for row in range(len(block))]
 
     def holding(self, request: Request) -> Faces:
         """The same faces, with what `request` asks for in their records."""

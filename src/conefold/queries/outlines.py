@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from conefold.arrays import Floats, Integers, Words
-from conefold.network import Layer, Network
 from conefold.queries.boundaries import Boundary
 from conefold.queries.deciding import _ask
 from conefold.queries.faces import Faces, visit
@@ -21,6 +20,7 @@ from conefold.queries.partitions import Regions
 from conefold.queries.problem import Problem
 from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
+from conefold.queries.volumes import domain_face
 from conefold.search.records import Batch, Goal, Request
 
 
@@ -118,10 +118,7 @@ def plateau_cells(boundary: Boundary) -> Cells:
 
 
 def domain_cell(problem: Problem) -> Cells:
-    """The domain itself, which is the one region of a network without a bend."""
-    level = Network([Layer(np.zeros((1, problem.network.n_inputs)), slope=1.0)])
-    plain = Problem(level, problem.domain, problem.flat)
-    return _visit(plain, plain.layout.pack(np.zeros((1, 0), bool)))
+    return Cells(domain_face(problem).with_vertices)
 
 
 def is_of_logits(boundary: Boundary) -> bool:

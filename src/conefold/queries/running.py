@@ -61,6 +61,12 @@ def check_count(name: str, value: object, most: int) -> None:
         raise InputError(f"{name} is {value!r}; it must be a whole number from 1 to {most:,}")
 
 
+def as_norm(norm: object) -> float:
+    if isinstance(norm, bool) or not isinstance(norm, numbers.Real) or norm not in (1, 2, math.inf):
+        raise InputError(f"norm is {norm!r}; choose 1, 2 or np.inf (on the command line, inf)")
+    return float(norm)
+
+
 class Run:
     """One search of a problem. Iterating gives its records in search order."""
 
@@ -71,11 +77,14 @@ class Run:
         options: Options,
         window: int | None = None,
         in_order: bool = True,
+        prunes: bool = True,
     ) -> None:
         cell = problem.best_cell if options.cell == "auto" else options.cell
         eager = goal not in _NO_FACES and cell == "vertices" and problem.chart.dimension <= _EAGER
         request = Request(goal, vertices=eager, keys=eager and goal in _BOUNDARIES)
-        job = replace(problem.job(request, cell), prunes=_is_worth_pruning(problem, goal))
+        job = replace(
+            problem.job(request, cell), prunes=prunes and _is_worth_pruning(problem, goal)
+        )
         self._search = Search(job, options.n_workers, window, in_order=in_order)
         self._problem, self._request, self._options = problem, request, options
 

@@ -15,6 +15,10 @@ from conefold.sets.scales import complete_scales, natural_scales, power_of_two
 from conefold.tolerance import INDEPENDENCE, MEMBERSHIP, NOISE
 
 
+class EmptyDomain(InputError):
+    """No point satisfies all of a set's inequalities."""
+
+
 @dataclass(frozen=True, eq=False)
 class Flat:
     """A set of points x, described by its `free` coordinates v = x[free].
@@ -178,7 +182,7 @@ def _with_bounds(flat: Flat) -> Flat:
 
 
 def _empty() -> InputError:
-    return InputError(
+    return EmptyDomain(
         "the domain is empty: no point satisfies all of its inequalities; "
         "check their signs, which read A·x ≤ b"
     )

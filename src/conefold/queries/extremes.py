@@ -1,0 +1,195 @@
+"""The questions of how large the outputs get, and how fast they change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conefold.arrays import Floats, as_index, read_only
+from conefold.errors import InputError
+from conefold.network import Network
+from conefold.network.heads import apply_head
+from conefold.queries import climbing, geometry
+from conefold.queries.outputs import Condition, with_conditions
+from conefold.queries.partitions import Regions
+from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.region import Region
+from conefold.queries.running import CellChoice, Options, Run, as_norm
+from conefold.queries.targets import Target
+from conefold.search.records import Goal
+from conefold.sets import Domain
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """The least and the largest value of each output, and points at which they are taken.
+
+    `lower` and `upper` are (outputs,); `argmin` and `argmax` are (outputs, coordinates), in the
+    domain's coordinates, and NaN for a bound that is only approached at infinity. If one `output`
+    was asked for, they have no axis of outputs.
+    """
+
+    lower: Floats
+    upper: Floats
+    argmin: Floats
+    argmax: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Lipschitz:
+    """The least L with ‖net(x) − net(y)‖ ≤ L·‖x − y‖ on the domain, and a region that needs it."""
+
+    value: float
+    region: Region
+
+
+def output_range(
+    net: Source,
+    domain: Domain | None = None,
+    *,
+    output: int | None = None,
+    logits: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> Range:
+    """The exact range of each output over the domain, or of one `output`.
+
+    These are the model's real outputs, head included, unless `logits` is true. If time runs out,
+    `Incomplete.partial` is a range within the true one. Other arguments are as in `regions`.
+
+    >>> from conefold import Box, Layer, Network
+    >>> found = output_range(Network([Layer([[1, -2]], slope=-1)]), Box([1, 0], [2, 3]))
+    >>> [array.round(9).tolist() for array in (found.lower, found.upper, found.argmax)]
+    [[0.0], [5.0], [[1.0, 3.0]]]
+    """
+    options = Options(workers, timeout, progress, cell)
+    network = as_network(net)
+    mixes = _monotone_mixes(network, logits)[_chosen(network, output)]
+    values, points, run = _maximise(pose(network, domain), np.vstack([-mixes, mixes]), options)
+    values[: len(mixes)] *= -1
+    bounds = _as_outputs(None if logits else network, values + 0.0)
+    parts = [*np.split(bounds, 2), *np.split(points, 2)]
+    found = Range(*(read_only(part) if output is None else part[0] for part in parts))
+    run.require_complete(found)
+    return found
+
+
+def _chosen(network: Network, output: int | None) -> slice:
+    first = 0 if output is None else as_index(output, network.n_outputs, "output")
+    return slice(first, None if output is None else first + 1)
+
+
+def _monotone_mixes(network: Network, logits: bool) -> Floats:
+    """(outputs, outputs): for each real output, a mix of logits that it rises with."""
+    if logits or network.head not in ("softmax", "log_softmax"):
+        return np.eye(network.n_outputs)
+    if network.n_outputs != 2:
+        raise InputError(
+            f"a {network.head} over {network.n_outputs} outputs is not piecewise linear, so its "
+            "range is not exact; pass logits=True (--logits) for the range of the logits"
+        )
+    return 2 * np.eye(2) - 1
+
+
+def _as_outputs(network: Network | None, values: Floats) -> Floats:
+    head = network and network.head
+    if head == "log_softmax":
+        return -np.logaddexp(0.0, -values)
+    return apply_head("sigmoid" if head == "softmax" else head, values)
+
+
+def _maximise(plain: Problem, mixes: Floats, options: Options) -> tuple[Floats, Floats, Run]:
+    """The largest value (n,) of each mix (n, outputs) of the logits, and where (n, coordinates)."""
+    rows = np.arange(len(mixes))
+
+    def posed(floors: Floats) -> Problem:
+        planes = np.column_stack([mixes, -floors])
+        return with_conditions(plain, [Condition(row[None], np.zeros(1, bool)) for row in planes])
+
+    target = Target(posed(np.zeros(len(mixes))))
+    points = climbing.scatter(plain)
+    points = points[target.rows(points).argmax(axis=0)]
+    points = climbing.climb(target, points, options.deadline, rows)
+    values = target.rows(points)[rows, rows]
+
+    run = Run(posed(values), Goal.EXTREMES, options)
+    batch = run.faces().batch
+    for row in np.unique(batch.table["winner"]):
+        best = np.argmax(np.where(batch.table["winner"] == row, batch.table["measure"], -np.inf))
+        if batch.table["measure"][best] == np.inf:
+            points[row], values[row] = np.nan, np.inf
+        else:
+            points[row] = geometry.place_vertices(plain, batch.points[[best]])[0]
+            values[row] = target.rows(points[[row]])[0, row]
+    return values, points, run
+
+
+def lipschitz(
+    net: Source,
+    domain: Domain | None = None,
+    norm: float = 2,
+    *,
+    output: int | None = None,
+    logits: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> Lipschitz:
+    """The exact Lipschitz constant over the domain, of all outputs together or of one `output`.
+
+    `norm` is 1, 2 or `np.inf`, and measures both the inputs and the outputs. A network with a head
+    needs `logits=True`. If time runs out, `Incomplete.partial` is a lower bound, or None.
+
+    >>> from conefold import Layer, Network
+    >>> lipschitz(Network([Layer([[3, 4]])])).value
+    5.0
+    """
+    options, order = Options(workers, timeout, progress, cell), as_norm(norm)
+    network = as_network(net)
+    if network.head is not None and not logits:
+        raise InputError(
+            f"the network ends in a {network.head}, whose slope is not constant on a region; "
+            "pass logits=True (--logits) for the Lipschitz constant of the logits"
+        )
+    problem, chosen = pose(network, domain), _chosen(network, output)
+    directions, best = _unit_directions(problem, order), None
+    run = Run(problem, Goal.REGIONS, options, window=50_000)
+    for batch in run:
+        found = Regions(run.faces(batch), False)
+        if len(found):
+            norms = _induced_norms(found.affine_maps()[0][:, chosen] @ directions, order)
+            if best is None or norms.max() > best.value:
+                best = Lipschitz(float(norms.max()), found[[int(norms.argmax())]][0])
+    run.require_complete(best)
+    assert best is not None
+    return best
+
+
+def _unit_directions(problem: Problem, norm: float) -> Floats:
+    """(coordinates, dimension): a basis of the domain's directions that keeps the norm."""
+    flat = problem.flat
+    directions = flat.embed(np.eye(flat.dimension), 0.0).T
+    if not flat.ties[:, :-1].any():
+        return directions
+    if norm != 2:
+        raise InputError(
+            "on a flat domain that is oblique to the axes, the Lipschitz constant is computed in "
+            "the 2-norm only; use norm=2, or give the domain as a Slice"
+        )
+    return np.linalg.qr(directions)[0]
+
+
+def _induced_norms(matrices: Floats, norm: float) -> Floats:
+    """(n,) for matrices (n, outputs, dimension). Those that cannot be the largest may be 0."""
+    if norm != 2:
+        return np.asarray(np.abs(matrices).sum(axis=1 if norm == 1 else 2).max(axis=1, initial=0.0))
+    # The norm is at most the root of all the squares, so few matrices need their singular values.
+    ceilings, norms = np.sqrt(np.sum(matrices**2, axis=(1, 2))), np.zeros(len(matrices))
+    if ceilings.any():
+        floor = min(np.linalg.norm(matrices[ceilings.argmax()], 2), ceilings.max())
+        norms[ceilings >= floor] = np.linalg.norm(matrices[ceilings >= floor], 2, axis=(1, 2))
+    return norms

@@ -1,0 +1,104 @@
+"""The question of which inputs give certain outputs."""
+
+import numpy as np
+
+from conefold.arrays import Integers
+from conefold.queries.faces import Faces
+from conefold.queries.outputs import Outputs, as_conditions, made_disjoint, winning, with_conditions
+from conefold.queries.preimages import Preimage
+from conefold.queries.problem import Source, as_network, pose
+from conefold.queries.running import CellChoice, Options, Run
+from conefold.queries.targets import Target
+from conefold.search.records import Goal
+from conefold.sets import Domain
+
+
+def preimage(
+    net: Source,
+    outputs: Outputs,
+    domain: Domain | None = None,
+    *,
+    logits: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> Preimage:
+    """All inputs in the domain whose outputs lie in a set.
+
+    `outputs` is a `Box`, a `Polyhedron`, `cf.wins(k)`, or a list of these for their union. Sets are
+    closed and may be thin: `Box(y, y)` is a point. They are sets of the model's real outputs, head
+    included, unless `logits` is true. The other arguments are as in `regions`.
+
+    >>> from conefold import Box, Layer, Network
+    >>> diamond = Network([Layer([[1, 0], [0, 1]], slope=-1), Layer([[1, 1]], slope=1)])
+    >>> round(preimage(diamond, Box(0, 1), Box(-2, 2)).share(), 9)
+    0.125
+    >>> preimage(diamond, Box(1, 1), Box(-2, 2))
+    Preimage(4 parts of dimension 1 in 2 dimensions)
+    """
+    options = Options(workers, timeout, progress, cell)
+    network = as_network(net)
+    conditions = made_disjoint(as_conditions(network, outputs, logits))
+    problem = with_conditions(pose(network, domain), conditions)
+    run = Run(problem, Goal.CONDITIONS, options)
+    found = Preimage(largest_parts(run.faces()), Target(problem), run.unfinished)
+    run.require_complete(found)
+    return found
+
+
+def class_preimages(
+    net: Source,
+    domain: Domain | None = None,
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+) -> list[Preimage]:
+    """The preimage of `cf.wins(k)` for each class k, all from one search.
+
+    >>> from conefold import Box, Network
+    >>> hinge = Network.from_arrays([[[1.0, 0.0]], [[2.0]]], [[0.0], [-1.0]])
+    >>> [round(found.share(), 9) for found in class_preimages(hinge, Box(-1, 1))]
+    [0.75, 0.25]
+    """
+    options = Options(workers, timeout, progress, cell)
+    plain = pose(as_network(net), domain)
+    conditions = [winning(plain.network, k) for k in range(plain.network.n_classes)]
+    run = Run(with_conditions(plain, conditions), Goal.CONDITIONS, options, prunes=False)
+    faces = largest_parts(run.faces())
+    winners = faces.batch.table["winner"]
+    found = [
+        Preimage(
+            faces.take(np.flatnonzero(winners == k)),
+            Target(with_conditions(plain, [condition])),
+            run.unfinished,
+        )
+        for k, condition in enumerate(conditions)
+    ]
+    run.require_complete(found)
+    return found
+
+
+def largest_parts(faces: Faces) -> Faces:
+    """Drop each thin part that lies within another. Only one on a fold can."""
+    on_folds = np.flatnonzero(faces.batch.zeros.any(axis=1))
+    if not len(on_folds):
+        return faces
+    keep = np.ones(len(faces), bool)
+    keep[on_folds] = [not _is_covered(faces, row) for row in on_folds]
+    return faces.take(np.flatnonzero(keep))
+
+
+def _is_covered(faces: Faces, row: int) -> bool:
+    """A region holds the part if it has the same signs wherever the part's are not zero."""
+    patterns, winners, free = (
+        faces.batch.patterns,
+        faces.batch.table["winner"],
+        faces.batch.zeros[row],
+    )
+    holders: Integers = np.flatnonzero((patterns[:, 0] ^ patterns[row, 0]) & ~free[0] == 0)
+    holders = holders[~np.any((patterns[holders] ^ patterns[row]) & ~free, axis=1)]
+    holders = holders[winners[holders] == winners[row]]
+    return bool(holders[0] < row or faces.dimensions[holders].max() > faces.dimensions[row])

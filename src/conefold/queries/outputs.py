@@ -1,0 +1,158 @@
+"""Sets of a network's outputs, as linear conditions on its logits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from conefold.arrays import Booleans, Floats, as_index
+from conefold.errors import InputError
+from conefold.network import Layer, Network
+from conefold.queries.heads import through_head
+from conefold.queries.problem import Problem
+from conefold.search.stages import make_conditions
+from conefold.sets import Box, Polyhedron
+from conefold.sets.programs import deepest_point
+from conefold.sets.slice import as_set
+from conefold.tolerance import MEMBERSHIP
+
+MOST_CONDITIONS = 4096  # convex parts that a union may fall into
+
+
+@dataclass(frozen=True)
+class Wins:
+    """The outputs at which a class wins, as `cf.wins` gives them."""
+
+    label: int | str
+
+
+def wins(label: int | str) -> Wins:
+    """The set of outputs at which a class wins, by the network's own decision rule.
+
+    `label` is the class's index or its name. A tie goes to the lowest index, as in `predict`.
+    """
+    if isinstance(label, bool) or not isinstance(label, int | np.integer | str):
+        raise InputError(f"wins takes a class's index or its name, not {label!r}")
+    return Wins(label if isinstance(label, str) else int(label))
+
+
+OutputSet: TypeAlias = Box | Polyhedron | Wins
+Outputs: TypeAlias = OutputSet | Sequence[OutputSet]
+
+
+class Condition(NamedTuple):
+    """The logits y at which rows·(y, 1) ≥ 0, and > 0 in the rows that are `strict`."""
+
+    rows: Floats  # (rows, outputs + 1), at least one
+    strict: Booleans  # (rows,)
+
+    def __and__(self, other: Condition) -> Condition:
+        return Condition(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def part(self, rows: slice) -> Condition:
+        return Condition(self.rows[rows], self.strict[rows])
+
+    def broken(self, row: int) -> Condition:
+        """Where one row does not hold."""
+        return Condition(0.0 - self.rows[[row]], ~self.strict[[row]])
+
+
+def as_conditions(network: Network, outputs: Outputs, logits: bool = False) -> list[Condition]:
+    """One condition for each set in the union `outputs`."""
+    members = outputs if isinstance(outputs, list | tuple) else [outputs]
+    if not members:
+        raise InputError("the list of output sets is empty; give at least one")
+    return [_as_condition(network, member, logits) for member in members]
+
+
+def _as_condition(network: Network, member: object, logits: bool) -> Condition:
+    if isinstance(member, Wins):
+        return winning(network, class_index(network, member.label))
+    if not isinstance(member, Box | Polyhedron):
+        raise InputError(
+            f"a set of outputs is a Box, a Polyhedron, cf.wins(k) or a list of these, "
+            f"not {type(member).__name__} {member!r:.40}"
+        )
+    polyhedron = as_set(member, network.n_outputs, "the set of outputs", "output").as_polyhedron()
+    return inequalities(network, polyhedron, np.zeros(len(polyhedron.b), bool), logits)
+
+
+def inequalities(
+    network: Network, polyhedron: Polyhedron, strict: Booleans, logits: bool
+) -> Condition:
+    """A polyhedron of the model's real outputs, or of its `logits`, whose `strict` rows say <."""
+    rows = np.column_stack([0.0 - polyhedron.A, polyhedron.b])
+    if not len(rows):
+        return Condition(np.eye(network.n_outputs + 1)[-1:], np.zeros(1, bool))
+    return Condition(through_head(None if logits else network.head, rows), strict)
+
+
+def class_index(network: Network, label: int | str) -> int:
+    if not isinstance(label, str):
+        return as_index(label, network.n_classes, "the class")
+    names = list(network.class_names or ())
+    if label not in names:
+        known = f"one of {', '.join(map(repr, names[:20]))}, or " if names else ""
+        raise InputError(
+            f"no class is named {label!r}; give {known}an index from 0 to {network.n_classes - 1}"
+        )
+    return names.index(label)
+
+
+def winning(network: Network, winner: int) -> Condition:
+    """The class's lead over each other one, which must be strict over those before it."""
+    scores = np.eye(network.n_classes, network.n_outputs + 1, network.n_outputs - network.n_classes)
+    leads = (scores[winner] - scores) * (1.0 if network.decision == "max" else -1.0)
+    rivals = np.delete(np.arange(network.n_classes), winner)
+    return Condition(leads[rivals] + 0.0, rivals < winner)
+
+
+def with_conditions(problem: Problem, conditions: Sequence[Condition]) -> Problem:
+    """The problem of finding where the network meets any of the conditions."""
+    rows, strict = map(np.concatenate, zip(*conditions, strict=True))
+    groups = make_conditions([len(condition.rows) for condition in conditions], strict.tolist())
+    return replace(problem, scores=Layer(rows[:, :-1], rows[:, -1], slope=1.0), conditions=groups)
+
+
+def made_disjoint(conditions: Sequence[Condition]) -> list[Condition]:
+    """Conditions with the same union, of which no two hold at once."""
+    disjoint: list[Condition] = []
+    for index, condition in enumerate(conditions):
+        parts = [condition]
+        for earlier in conditions[:index]:
+            parts = [rest for part in parts for rest in _without(part, earlier)]
+            if len(disjoint) + len(parts) > MOST_CONDITIONS:
+                raise InputError(
+                    f"the output sets overlap in over {MOST_CONDITIONS:,} convex parts; "
+                    "give fewer sets, or sets that overlap less"
+                )
+        disjoint += parts
+    return disjoint
+
+
+def _without(condition: Condition, other: Condition) -> list[Condition]:
+    """What is left of `condition`, sorted by the first of the other's rows that is broken."""
+    if _is_surely_empty(condition & other):
+        return [condition]
+    rests = (
+        condition & other.part(slice(row)) & other.broken(row) for row in range(len(other.rows))
+    )
+    return [rest for rest in rests if not _is_surely_empty(rest)]
+
+
+def _is_surely_empty(condition: Condition) -> bool:
+    """The search copes with an empty condition, so one that is in doubt is kept."""
+    rows, strict = condition
+    opposed = (rows[strict, None] == -rows).all(axis=2)
+    lengths = np.linalg.norm(rows[:, :-1], axis=1)
+    if opposed.any() or np.any(rows[lengths == 0, -1] < 0):
+        return True
+    rows = rows[lengths > 0] / lengths[lengths > 0, None]
+    if not len(rows):
+        return False
+    point, prices = deepest_point(-rows[:, :-1], rows[:, -1])
+    lifted = np.append(point, 1.0)
+    return bool(prices @ (rows @ lifted + MEMBERSHIP * np.abs(rows) @ np.abs(lifted)) < 0)

@@ -1,0 +1,176 @@
+"""The inputs that a network takes into a set of outputs, as a union of convex parts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Booleans, Floats, Integers, as_points, read_only
+from conefold.errors import InputError
+from conefold.network import Network
+from conefold.queries import sampling, stepping
+from conefold.queries.faces import Faces
+from conefold.queries.problem import VOLUME_LIMIT
+from conefold.queries.region import Convex
+from conefold.queries.running import check_count
+from conefold.queries.targets import Target
+from conefold.queries.volumes import domain_volume, volume_of_tasks
+from conefold.search.walker import Task
+from conefold.sets import Domain, Polyhedron
+
+
+class ShareEstimate(NamedTuple):
+    """A share found by sampling, with its 95% confidence interval (Clopper and Pearson's)."""
+
+    share: float
+    lower: float
+    upper: float
+
+
+class Preimage:
+    """The inputs whose outputs lie in a set, as `cf.preimage` gives them.
+
+    It is a sequence of closed convex parts whose insides do not overlap, each within one region.
+    A part may have fewer dimensions than the domain, as in the preimage of a point.
+    """
+
+    def __init__(self, faces: Faces, target: Target, unfinished: list[Task]) -> None:
+        self._faces, self._problem = faces, faces.problem
+        self._target, self._unfinished = target, unfinished
+
+    @property
+    def network(self) -> Network:
+        return self._problem.network
+
+    @property
+    def domain(self) -> Domain:
+        return self._problem.domain
+
+    @property
+    def complete(self) -> bool:
+        """False for what was found before time ran out."""
+        return not self._unfinished
+
+    @cached_property
+    def dimensions(self) -> Integers:
+        """(parts,): the `dimension` of each part."""
+        return read_only(self._faces.dimensions)
+
+    @property
+    def dimension(self) -> int:
+        """The largest dimension of a part, or -1 if there is none."""
+        return int(self.dimensions.max(initial=-1))
+
+    def __len__(self) -> int:
+        return len(self._faces)
+
+    def __getitem__(self, index: int | np.integer) -> Part:
+        return Part(self._faces, range(len(self))[index])
+
+    def __iter__(self) -> Iterator[Part]:
+        return (self[row] for row in range(len(self)))
+
+    def polyhedra(self) -> list[Polyhedron]:
+        """Each part's `polyhedron`."""
+        return self._faces.polyhedra()
+
+    def volumes(self) -> Floats:
+        """(parts,): volumes in the domain's own dimension, which are 0 for thin parts."""
+        return self._volumes.copy()
+
+    def volume(self) -> float:
+        """The volume in the domain's own dimension; infinite if a part of it is unbounded."""
+        self._require_complete("volume")
+        return math.fsum(self._volumes)
+
+    def share(self) -> float:
+        """The volume as a share of the domain's."""
+        self._require_complete("share")
+        whole = domain_volume(self._problem)
+        return min(self.volume() / whole, 1.0)
+
+    def share_bounds(self) -> tuple[float, float]:
+        """The least and the most that the share can be. They differ only if time ran out."""
+        if self.complete:
+            return self.share(), self.share()
+        if self._problem.flat.dimension > VOLUME_LIMIT:
+            return 0.0, 1.0
+        whole, found = domain_volume(self._problem), math.fsum(self._volumes)
+        unsearched = volume_of_tasks(self._problem, self._unfinished)
+        return min(found / whole, 1.0), min((found + unsearched) / whole, 1.0)
+
+    def estimate_share(self, n: int = 100_000, seed: int | None = 0) -> ShareEstimate:
+        """The share among `n` uniform points of the domain, for where volumes cost too much."""
+        from scipy.special import betaincinv
+
+        check_count("n", n, 10**9)
+        rng = sampling.as_generator(seed)
+        draws = sampling.draws_from_domain(self._problem, n, rng)
+        hits = sum(int(self._target.contains(points).sum()) for points in draws)
+        lower = betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
+        upper = betaincinv(hits + 1, n - hits, 0.975) if hits < n else 1.0
+        return ShareEstimate(hits / n, float(lower), float(upper))
+
+    def contains(self, X: ArrayLike) -> Booleans:
+        """(n,): whether each point of `X` (n, coordinates) is in the preimage, up to rounding."""
+        points, single = as_points(X, self._problem.point_shape)
+        parts = stepping.chunks(self._problem, len(points))
+        met = np.concatenate([self._target.contains(points[rows]) for rows in parts])
+        inside: Booleans = met & self.domain.contains(points)
+        return inside[0] if single else inside
+
+    def sample(self, n: int, seed: int | None = None) -> Floats:
+        """(n, coordinates): points drawn uniformly from the parts of the largest dimension."""
+        self._require_complete("sample")
+        if n:
+            check_count("n", n, 10**9)
+        if not len(self):
+            raise InputError(
+                "the preimage is empty, so it has no points to draw; check len() first"
+            )
+        largest = self._faces.take(np.flatnonzero(self.dimensions == self.dimension))
+        return sampling.sample(largest, self._target, n, sampling.as_generator(seed))
+
+    def __repr__(self) -> str:
+        thin = 0 <= self.dimension < self._problem.flat.dimension
+        kind = f" of dimension {self.dimension}" if thin else ""
+        part = "" if self.complete else ", not the whole preimage"
+        dimension = self._problem.flat.dimension
+        return f"Preimage({len(self):,} parts{kind} in {dimension} dimensions{part})"
+
+    @cached_property
+    def _volumes(self) -> Floats:
+        volumes, full = np.zeros(len(self)), self.dimensions == self._problem.flat.dimension
+        if full.any():
+            volumes[full] = (
+                self._faces if full.all() else self._faces.take(np.flatnonzero(full))
+            ).measures
+        return volumes
+
+    def _require_complete(self, what: str) -> None:
+        if not self.complete:
+            raise InputError(
+                f"time ran out before the whole preimage was found, so it has no {what}; "
+                "use share_bounds() or estimate_share(), or allow more time"
+            )
+
+
+class Part(Convex):
+    """One convex part of a `Preimage`."""
+
+    @property
+    def volume(self) -> float:
+        """Its volume in the domain's own dimension, which is 0 if it is thin."""
+        return self.measure() if self.dimension == self._problem.flat.dimension else 0.0
+
+    def measure(self) -> float:
+        """Its length, area or volume, as its `dimension` has it; infinite if it is unbounded."""
+        return self._faces.measure(self._row)
+
+    def __repr__(self) -> str:
+        return f"Part(dimension {self.dimension})"
