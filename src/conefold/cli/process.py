@@ -1,5 +1,7 @@
 """The command line as a process: how it starts, and how it ends."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -10,6 +12,9 @@ from conefold.cli.exits import Exit
 
 def main() -> None:
     """Run the command in `sys.argv`, and exit."""
+    # Most of a short run goes into imports, among whose objects the collector finds nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks

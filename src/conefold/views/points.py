@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, Integers, as_index, as_points
@@ -15,9 +14,10 @@ from conefold.errors import InputError
 from conefold.network import Network
 from conefold.queries.problem import Problem
 from conefold.views.canvas import Canvas
-from conefold.views.style import GREY, INK, MARKERS, literal, shortened
+from conefold.views.style import GREY, HALO, INK, MARKERS, literal, shortened
 
 _VISIBLE = 2.0**-20  # a point further off the domain than this share of the data's spread is off it
+_DEPTH = 0.8  # darkens a class's colour, to stand out on its territory
 _FLOOR = 0.03  # the height of points on a line, as a share of the axes
 
 
@@ -56,19 +56,19 @@ def place_points(
     return Points(places, projected, *_sort_labels(labels, len(X), net), notes)
 
 
-def draw_points(canvas: Canvas, points: Points, colours: Floats | None) -> None:
-    """Draw the points within the window, in the `colours` (classes, 3) of their classes if any."""
+def draw_points(canvas: Canvas, points: Points, colours: Floats) -> None:
+    """Draw the points within the window, in the `colours` (classes, 3) of their classes."""
     inside = canvas.window.contains(points.places) if len(points.places) else points.projected
     if not inside.any():
         return
     places = points.places
     if canvas.dimension == 1:
         places = np.column_stack([places, np.full(len(places), _FLOOR)])
-    size = float(np.clip(130 / np.sqrt(inside.sum()), 1.5, 6.0))
+    size = float(np.clip(100 / np.sqrt(inside.sum()), 1.5, 5.5))
     large = ~points.projected & points.projected.any()  # these few are really where they appear
-    by_colour = points.by_class and colours is not None
+    by_colour = points.by_class
     for group in np.unique(points.groups[inside]):
-        face = tuple(colours[group]) if by_colour and colours is not None else "white"
+        face = tuple(_DEPTH * colours[group]) if by_colour else "white"
         marker, edge = MARKERS[group % len(MARKERS)], "white" if by_colour else INK
         style = {"marker": marker, "mfc": face, "linestyle": "none", "transform": canvas.transform}
         for rows, scale, rim in ((~large, 1.0, edge), (large, 1.7, INK)):
@@ -91,7 +91,7 @@ def draw_points(canvas: Canvas, points: Points, colours: Floats | None) -> None:
                 textcoords="offset points",
                 ha="center",
                 color=INK,
-                path_effects=[withStroke(linewidth=2.5, foreground="white")],
+                path_effects=[HALO],
                 zorder=4,
             )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
-import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
@@ -22,7 +21,8 @@ from conefold.views.window import window_around
 
 Shade = Literal["mosaic", "class", "gradient", "size"]
 
-_MOST_OUTLINED = 150_000  # beyond this, a region is hardly wider than a line
+_LINE_SHARE = 0.05  # of a typical region's width
+_THINNEST, _THICKEST = 0.05, 0.7  # points
 
 
 def draw_regions(
@@ -36,12 +36,7 @@ def draw_regions(
         mark_missing(canvas, scene.problem, "regions\nleft out")
     polygons = canvas.outline(cells)
     _fill(scene, canvas, regions, polygons, shade)
-
-    # Lines thin out as regions crowd, so that they take about the same share of the picture.
-    crowding = np.sqrt(len(regions)) if canvas.dimension == 2 else len(regions) / 2
-    if len(regions) <= _MOST_OUTLINED:
-        width = float(np.clip(16 / (crowding + 1), 0.08, 0.7))
-        canvas.stroke(polygons, edgecolors=INK, linewidths=width, alpha=0.45)
+    _outline(canvas, polygons)
     if canvas.dimension == 1:
         scene.graph(canvas, cells)
     title = f"{len(regions):,} linear region{'' if len(regions) == 1 else 's'}"
@@ -67,6 +62,15 @@ def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
     if canvas.dimension == 1:
         scene.graph(canvas, cells)
     return scene.close(canvas, "One linear region", snug=not cells.is_bounded)
+
+
+def _outline(canvas: Canvas, polygons: outlines.Outlines) -> None:
+    """Lines thin out as regions crowd, and are left out where they would hide the colours."""
+    side = 72 * min(canvas.ax.bbox.size) / canvas.ax.figure.dpi  # points
+    n_across = max(1, len(polygons.counts)) ** (1 / canvas.dimension)
+    width = min(_LINE_SHARE * side / n_across, _THICKEST)
+    if width >= _THINNEST:
+        canvas.stroke(polygons, edgecolors=INK, linewidths=width, alpha=0.45)
 
 
 def _as_shade(shade: Shade | ArrayLike, n_regions: int) -> str | Floats:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import ConnectionPatch, Rectangle
+from matplotlib.patches import Rectangle
 
 from conefold.arrays import Floats, Integers
 from conefold.queries import Boundary, Regions, boundary, regions
@@ -14,15 +15,18 @@ from conefold.views.plotting import plot
 from conefold.views.style import INK
 
 _QUIET = "#5b6170"
-_ZOOM = 12
+_MARK: dict[str, Any] = {"fill": False, "edgecolor": "white", "linewidth": 1.4, "zorder": 5}
+_ZOOM = 8
+_WIDTH, _HEIGHT = 10.2, 5.9  # inches
+_PANELS = ((0, 2.75, 2.35), (0, 0, 2.35), (2.55, 0, 5.1), (7.85, 2.75, 2.35), (7.85, 0, 2.35))
 
 
 def showcase(found: Regions, edge: Boundary, X: Floats, y: Integers) -> Figure:
-    """For a network of three hidden layers on a square, and its data `X` (n, 2) and `y` (n,)."""
-    figure = Figure(figsize=(10.0, 6.2))
-    first, second, whole, close = (
-        figure.add_axes((left / 10.0, bottom / 6.2, side / 10.0, side / 6.2))
-        for left, bottom, side in ((0, 2.8, 2.3), (0, 0, 2.3), (2.5, 0, 5.1), (7.8, 0, 2.3))
+    """For three hidden layers on a square around 0, and the data `X` (n, 2) and `y` (n,)."""
+    figure = Figure(figsize=(_WIDTH, _HEIGHT))
+    first, second, whole, slopes, close = (
+        figure.add_axes((left / _WIDTH, bottom / _HEIGHT, side / _WIDTH, side / _HEIGHT))
+        for left, bottom, side in _PANELS
     )
     for layer, ax in enumerate((first, second)):
         coarse = found.after_layer(layer)
@@ -33,12 +37,17 @@ def showcase(found: Regions, edge: Boundary, X: Floats, y: Integers) -> Figure:
     plot(edge, whole, fill=False)
     _bare(whole, "After layer 3", f"{len(found):,} regions, {len(edge):,} pieces of boundary")
 
-    patch = _busy_patch(found, edge)
+    plot(found, slopes, shade="gradient")
+    slopes.child_axes[0].remove()  # the colour bar
+    _bare(slopes, "Gradient", "one for each region")
+
+    radius = whole.get_xlim()[1] / _ZOOM
+    patch = Box.around([0.0, 0.0], radius)
     plot(regions(found.network, patch), close, shade="class")
     plot(boundary(found.network, patch), close, fill=False)
-    _bare(close, f"{_ZOOM} times closer", "no grid")
-    _point_out(whole, close, patch)
-    figure.text(0, 0.965, "The exact geometry of a ReLU network", size=19, weight="bold", color=INK)
+    _bare(close, "The centre", f"{_ZOOM} times closer")
+    whole.add_artist(Rectangle((-radius, -radius), 2 * radius, 2 * radius, **_MARK))
+    figure.text(0, 0.945, "The exact geometry of a ReLU network", size=17, weight="bold", color=INK)
     return figure
 
 
@@ -48,23 +57,3 @@ def _bare(ax: Axes, title: str, remark: str) -> None:
     ax.set_title(remark, loc="right", size=10, color=_QUIET, pad=5)
     if legend := ax.get_legend():
         legend.remove()
-
-
-def _busy_patch(found: Regions, edge: Boundary) -> Box:
-    """The small square on the right in which the boundary has most corners."""
-    corners = edge.vertices
-    radius = np.ptp(corners, axis=0).max() / _ZOOM / 2
-    centres = corners[(corners[:, 0] > 0) & (corners[:, 1] < 0)]
-    nearby = np.abs(centres[:, None] - corners).max(axis=2) < radius
-    return Box.around(centres[nearby.sum(axis=1).argmax()], radius)
-
-
-def _point_out(whole: Axes, close: Axes, patch: Box) -> None:
-    (left, bottom), (right, top) = patch.lower, patch.upper
-    whole.add_artist(
-        Rectangle((left, bottom), right - left, top - bottom, fill=False, ec=INK, zorder=5)
-    )
-    for height in (bottom, top):
-        line = ConnectionPatch((right, height), (left, height), whole.transData, close.transData)
-        line.set(color=INK, linewidth=0.7, zorder=5)
-        close.add_artist(line)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import to_rgb, to_rgba_array
+from matplotlib.patheffects import withStroke
 
 from conefold.arrays import Floats
 
@@ -27,7 +28,9 @@ PALETTE = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"),
     *("#332288", "#882255", "#999999"),
 )
-MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "p")
+
+HALO = withStroke(linewidth=2.5, foreground="white")  # keeps text legible on anything
 
 SIZE = (7.5, 5.5)  # inches
 

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from conefold.arrays import Floats, Integers
 from conefold.network import Network
 from conefold.queries.outlines import Cells, Outlines
-from conefold.views.canvas import LINES, Canvas
-from conefold.views.style import INK, PALETTE, class_colours, literal, shortened, tint
+from conefold.views.canvas import Canvas
+from conefold.views.style import HALO, INK, PALETTE, class_colours, literal, shortened, tint
 
 _PALENESS = 0.45  # leaves lines and points to stand out
 _GRAIN = np.linspace(0.3, 0.75, 16)  # the tints among which regions vary
@@ -71,7 +71,7 @@ def name_territories(
         if room.max() > _LETTER * (1 + len(label)) / 2:
             x, y = lower + size * places[np.argmax(room)]
             style = {"ha": "center", "va": "center", "color": INK, "clip_on": True}
-            canvas.ax.text(x, y, literal(label), None, zorder=LINES, **style)
+            canvas.ax.text(x, y, literal(label), None, zorder=4, path_effects=[HALO], **style)
 
 
 def _distances(points: Floats, segments: Floats) -> Floats:

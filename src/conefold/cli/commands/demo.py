@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from conefold.network import Network
 
 _NAME = "conefold-demo"
-_ARMS = ("blue", "amber", "green")  # as the palette draws them
-_WIDTHS = (32, 32, 32)
+_ARMS = ("blue", "amber", "green", "pink")  # as the palette draws them
+_WIDTHS = (64, 64, 64)
 
 
 def command(
@@ -48,7 +48,7 @@ def command(
     from conefold.views.figures import save_figure
     from conefold.views.showcase import showcase
 
-    note("training a small network on three spirals")
+    note("training a small network on a spiral of four arms")
     X, y = _spirals()
     net = _train(X, y)
     net.save(model)
@@ -89,15 +89,15 @@ def _suggestions(model: str, data: str) -> list[str]:
     ]
 
 
-def _spirals(n_points: int = 600) -> tuple["Floats", "Integers"]:
+def _spirals(n_points: int = 800) -> tuple["Floats", "Integers"]:
     import numpy as np
 
     rng = np.random.default_rng(0)
     arms = np.arange(n_points) % len(_ARMS)
-    radii = np.sqrt(rng.uniform(0.005, 1.0, n_points))
-    angles = 2 * np.pi * (arms / len(_ARMS) + 1.05 * radii)
+    radii = 1.25 * rng.uniform(0.02, 1.0, n_points) ** 0.65
+    angles = 2 * np.pi * (arms / len(_ARMS) + 0.8 * radii)
     X = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.round(X + rng.normal(scale=0.025, size=X.shape), 4), arms
+    return np.round(X + rng.normal(scale=0.03, size=X.shape), 4), arms
 
 
 def _train(X: "Floats", y: "Integers") -> "Network":
@@ -107,7 +107,7 @@ def _train(X: "Floats", y: "Integers") -> "Network":
     from conefold.network import Network
     from conefold.sets import Box
 
-    fitted = MLPClassifier(_WIDTHS, solver="lbfgs", alpha=0.01, max_iter=300, random_state=0)
+    fitted = MLPClassifier(_WIDTHS, learning_rate_init=0.003, max_iter=150, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted.fit(X, y)
     return Network.from_arrays(
@@ -116,7 +116,7 @@ def _train(X: "Floats", y: "Integers") -> "Network":
         head="softmax",
         feature_names=["x", "y"],
         class_names=_ARMS,
-        domain=Box([-1.15, -1.15], [1.15, 1.15]),
+        domain=Box([-1.4, -1.4], [1.4, 1.4]),
     )
 
 
