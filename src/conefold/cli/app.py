@@ -80,6 +80,9 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except MemoryError:
             note("error: memory ran out; search a smaller domain")
             raise typer.Exit(Exit.FAILED) from None
+        except OSError as error:  # such as a full disk behind standard output
+            note(f"error: {error}")
+            raise typer.Exit(Exit.FAILED) from None
 
     return run
 

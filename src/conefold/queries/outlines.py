@@ -121,6 +121,13 @@ def domain_cell(problem: Problem) -> Cells:
     return Cells(domain_face(problem).with_vertices)
 
 
+def has_bounded_domain(problem: Problem) -> bool:
+    flat = problem.flat
+    if np.isfinite([flat.lower, flat.upper]).all():
+        return True
+    return bool(len(flat.walls)) and domain_cell(problem).is_bounded
+
+
 def is_of_logits(boundary: Boundary) -> bool:
     """Whether the level of a level set is that of a logit which a head follows."""
     return boundary._question.logits and boundary.network.head is not None

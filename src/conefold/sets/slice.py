@@ -71,8 +71,8 @@ class Slice:
         offsets = np.array(rows) - rows[0]
         if not _independent(offsets[1:]):
             raise InputError(
-                f"the {len(rows)} points do not span {len(rows) - 1} dimensions: some are equal "
-                "or in line; pick other points, or fewer"
+                f"some of the {len(rows)} points are equal or in line, so they span too little; "
+                "pick other points, or fewer"
             )
         directions = _orthonormal(offsets[1:])
         within = Box.enclosing(offsets @ directions.T, margin=margin)
@@ -122,10 +122,12 @@ class Slice:
         mean = np.where(varies, rows.mean(axis=0), rows[0])  # a constant input stays exactly so
         offsets = (rows - mean)[:, varies]
         _, spreads, axes = np.linalg.svd(offsets, full_matrices=False)
-        rank = int(np.sum(spreads > INDEPENDENCE * spreads.max(initial=0.0)))
+        # Taking off the mean leaves rounding of the size of the points, not of their spread.
+        noise = INDEPENDENCE * np.linalg.norm(axes * np.abs(rows[:, varies]).max(axis=0), axis=1)
+        rank = int(np.sum(spreads > np.maximum(noise, INDEPENDENCE * spreads.max(initial=0.0))))
         if rank < dimension:
             raise InputError(
-                f"the {len(rows)} points vary in {rank} directions, and {dimension} are needed; "
+                f"the points vary in {rank} direction{'s' * (rank != 1)}, not in {dimension}; "
                 "give more points, or ask for fewer dimensions"
             )
         axes, spreads = axes[:dimension], spreads / spreads[0]

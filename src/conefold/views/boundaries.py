@@ -53,13 +53,13 @@ def _fill_sides(scene: Scene, canvas: Canvas, boundary: Boundary, segments: Floa
     cells = outlines.class_cells(boundary, scene.search)
     if boundary.level is not None:
         # Not the classes' own colours, which labelled points may wear in the same picture.
-        sides = np.array([tint(GREY, 0.7), class_colours(6)])
+        sides = np.array([tint(GREY, 0.4), class_colours(6)])
         fill_territories(canvas, cells, [_relation(boundary, sign) for sign in "<>"], sides)
         return
     labels = class_labels(boundary.network)
     polygons = fill_territories(canvas, cells, labels, scene.choose_colours(cells.winners))
     if canvas.dimension == 2 and len(np.unique(cells.winners)) > 2:
-        name_territories(canvas, polygons, cells.winners, labels, segments)
+        name_territories(canvas, polygons, cells.winners, labels, segments, scene.points.places)
 
 
 def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
@@ -79,7 +79,7 @@ def _segments(boundary: Boundary, window: Box) -> Floats:
     """
     problem = outlines.problem_of(boundary)
     axes = problem.flat.free
-    if len(axes) == 1 or outlines.domain_cell(problem).is_bounded:
+    if len(axes) == 1 or outlines.has_bounded_domain(problem):
         return boundary.vertices[:, axes][boundary.faces]
     ends = [_ends(piece, axes, window) for piece in boundary if piece.dimension == 1]
     return np.reshape(ends, (-1, 2, 2))

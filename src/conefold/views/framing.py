@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from conefold.arrays import Floats
 from conefold.network.names import as_names
-from conefold.queries.outlines import domain_cell
+from conefold.queries.outlines import domain_cell, has_bounded_domain
 from conefold.queries.problem import Problem
 from conefold.sets import Box
 from conefold.views.canvas import BACKDROP, LINES, Canvas, one_ink
@@ -35,11 +35,9 @@ def choose_window(problem: Problem, ax: Axes, vertices: Floats, points: Floats) 
     `vertices` of the result and data `points` are (n, dimension).
     """
     flat = problem.flat
-    if np.isfinite([flat.lower, flat.upper]).all() and not len(flat.walls):
-        return Box(flat.lower, flat.upper)
-    domain = domain_cell(problem)
-    if domain.is_bounded:
-        return Box(domain.vertices.min(axis=0), domain.vertices.max(axis=0))
+    if has_bounded_domain(problem):
+        corners = domain_cell(problem).vertices if len(flat.walls) else [flat.lower, flat.upper]
+        return Box.enclosing(corners)
     if ax.has_data():
         return Box(*np.sort([ax.get_xlim(), ax.get_ylim()][: flat.dimension]).T)
     inside = np.all((points >= flat.lower) & (points <= flat.upper), axis=1)
@@ -47,8 +45,8 @@ def choose_window(problem: Problem, ax: Axes, vertices: Floats, points: Floats) 
     return window_around(points[inside] if inside.any() else bulk_of(vertices), problem)
 
 
-def frame(canvas: Canvas, problem: Problem, names: Sequence[str], *, snug: bool = True) -> None:
-    """Make the axes show the window, without a margin if `snug`, and name them."""
+def frame(canvas: Canvas, problem: Problem, *, snug: bool = True) -> None:
+    """Make the axes show the window, without a margin if `snug`."""
     ax, window, flat = canvas.ax, canvas.window, problem.flat
     corners, is_plane = np.array([window.lower, window.upper]), canvas.dimension == 2
     ax.update_datalim(corners[:, [0, -1]], updatey=is_plane)
@@ -57,9 +55,8 @@ def frame(canvas: Canvas, problem: Problem, names: Sequence[str], *, snug: bool 
         for edges, bounds in zip((sticky.x, sticky.y), corners.T, strict=False):
             edges.extend(bounds)
     ax.autoscale_view(scaley=is_plane)
-    ax.set_xlabel(literal(shortened(names[flat.free[0]], 70)))
+    ax.locator_params(nbins=6)  # long numbers would run into each other
     if is_plane:
-        ax.set_ylabel(literal(shortened(names[flat.free[1]], 60)))
         width, height = np.abs(np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1))
         alike = max(width, height) <= _MOST_STRETCH * min(width, height)
         ax.set_aspect("equal" if alike else "auto")
@@ -74,13 +71,20 @@ def mark_missing(canvas: Canvas, problem: Problem, label: str) -> None:
     canvas.key[label] = Patch(facecolor="white", **style)
 
 
-def inscribe(canvas: Canvas, title: str, caption: str, *, alarm: bool = False) -> None:
-    """Add the caption and the legend's entries; and the title, if it is the first or an `alarm`."""
+def name_axes(ax: Axes, names: Sequence[str], caption: str) -> None:
+    """Name the axes that have no name yet."""
+    x, *y = (shortened(name, 70) for name in names)
+    if not ax.get_xlabel():
+        ax.set_xlabel(literal(f"{x}\n{caption}".rstrip()))
+    if y and not ax.get_ylabel():
+        ax.set_ylabel(literal(y[0]))
+
+
+def inscribe(canvas: Canvas, title: str, *, alarm: bool = False) -> None:
+    """Add the legend's entries; and the title, if it is the first or an `alarm`."""
     ax, legend = canvas.ax, canvas.ax.get_legend()
     if alarm or not any(ax.get_title(side) for side in ("left", "center")):
         ax.set_title(literal(title), loc="center", color=ALARM if alarm else INK, pad=8)
-    if caption:
-        ax.set_xlabel(f"{ax.get_xlabel()}\n{literal(caption)}")
     entries = {}
     if legend is not None:
         texts = (text.get_text().replace(r"\$", "$") for text in legend.get_texts())
@@ -93,7 +97,7 @@ def inscribe(canvas: Canvas, title: str, caption: str, *, alarm: bool = False) -
 def describe_view(problem: Problem, names: Sequence[str]) -> str:
     """What the picture leaves unseen."""
     remarks = [_fixed_inputs(problem, names)]
-    if not domain_cell(problem).is_bounded:
+    if not has_bounded_domain(problem):
         remarks.append("part of an unbounded domain")
     return "; ".join(filter(None, remarks))
 

@@ -83,10 +83,12 @@ def draw_points(canvas: Canvas, points: Points, colours: Floats) -> None:
         canvas.key[note] = Line2D([], [], marker=".", color=GREY, linestyle="none")
     for row, text in points.notes.items():
         if inside[row]:
+            low, high = canvas.window.lower[-1], canvas.window.upper[-1]
+            at_top = canvas.dimension == 2 and places[row, 1] > high - (high - low) / 10
             canvas.ax.annotate(
                 literal(text),
                 tuple(places[row]),
-                (0, 9),
+                (0, -17 if at_top else 9),
                 xycoords=canvas.transform,
                 textcoords="offset points",
                 ha="center",

@@ -51,7 +51,7 @@ def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
     cells = outlines.region_cells(outlines.alone(region))
     window, vertices = None, cells.vertices
     if cells.is_bounded:
-        window = Box(vertices.min(axis=0), vertices.max(axis=0))
+        window = Box.enclosing(vertices)
     elif ax is None or not ax.has_data():
         window = window_around(vertices, scene.problem)
     canvas = scene.open(ax, vertices, window=window)

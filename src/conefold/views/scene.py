@@ -47,20 +47,20 @@ class Scene:
         self._caption = extras.caption
         if self._caption is None:
             self._caption = framing.describe_view(problem, self._names)
-        self._points = place_points(problem, extras.points, extras.labels, extras.notes)
+        self.points = place_points(problem, extras.points, extras.labels, extras.notes)
         self._window = extras.window and as_window(extras.window, problem.flat.dimension)
         self.colours = self.choose_colours(np.zeros(0, np.int64))
 
     def choose_colours(self, winners: Integers) -> Floats:
         """Settle the colours (classes, 3), once it is known which classes win somewhere."""
-        shown = np.union1d(winners, self._points.classes)
+        shown = np.union1d(winners, self.points.classes)
         self.colours = choose_colours(self.problem.network.n_classes, shown)
         return self.colours
 
     def open(self, ax: Axes | None, vertices: Floats, *, window: Box | None = None) -> Canvas:
         """The canvas for a result with these `vertices` (n, dimension), which may suggest one."""
         ax = new_axes(ax)
-        places = self._points.places
+        places = self.points.places
         window = self._window or window or framing.choose_window(self.problem, ax, vertices, places)
         return Canvas(ax, window)
 
@@ -76,7 +76,9 @@ class Scene:
 
     def close(self, canvas: Canvas, title: str, *, alarm: bool = False, snug: bool = True) -> Axes:
         """Put the points on top, and the frame around it all."""
-        draw_points(canvas, self._points, self.colours)
-        framing.frame(canvas, self.problem, self._names, snug=snug or self._window is not None)
-        framing.inscribe(canvas, title, self._caption or "", alarm=alarm)
+        draw_points(canvas, self.points, self.colours)
+        framing.frame(canvas, self.problem, snug=snug or self._window is not None)
+        axis_names = [self._names[index] for index in self.problem.flat.free]
+        framing.name_axes(canvas.ax, axis_names, self._caption or "")
+        framing.inscribe(canvas, title, alarm=alarm)
         return canvas.ax

@@ -13,10 +13,10 @@ from conefold.queries.outlines import Cells, Outlines
 from conefold.views.canvas import Canvas
 from conefold.views.style import HALO, INK, PALETTE, class_colours, literal, shortened, tint
 
-_PALENESS = 0.45  # leaves lines and points to stand out
-_GRAIN = np.linspace(0.3, 0.75, 16)  # the tints among which regions vary
+_PALENESS = {2: 0.5, 1: 0.75}  # by dimension; it leaves points and a graph to stand out
+_GRAIN = np.linspace(-0.45, 0.5, 16)  # how regions vary about that tint
 _MOST_ENTRIES = 44
-_MOST_CANDIDATES = 400
+_MOST_CANDIDATES, _MOST_DOTS = 400, 2000
 _LETTER = 0.016  # about the width of a letter, as a share of the axes
 
 
@@ -37,7 +37,8 @@ def fill_territories(
 ) -> Outlines:
     """Fill the cells by class; with `grain`, in tints that vary from cell to cell."""
     polygons, winners = canvas.outline(cells), cells.winners
-    tints = _GRAIN if grain else np.array([_PALENESS])
+    paleness = _PALENESS[canvas.dimension]
+    tints = paleness + (_GRAIN * (1 - paleness) if grain else np.zeros(1))
     picks = np.random.default_rng(0).integers(len(tints), size=len(winners))
     palette = tint(colours[:, None, :], tints[None, :]).reshape(-1, 3)
     canvas.fill(polygons, winners * len(tints) + picks, palette)
@@ -45,21 +46,28 @@ def fill_territories(
     for index in shown[:_MOST_ENTRIES]:
         label = shortened(labels[index])
         label += f" ({index})" if label in canvas.key else ""
-        canvas.key[label] = Patch(facecolor=tint(colours[index], _PALENESS))
+        canvas.key[label] = Patch(facecolor=tint(colours[index], paleness))
     if len(shown) > _MOST_ENTRIES:
         canvas.key[f"and {len(shown) - _MOST_ENTRIES:,} more"] = Patch(facecolor="none")
     return polygons
 
 
 def name_territories(
-    canvas: Canvas, polygons: Outlines, winners: Integers, labels: Sequence[str], borders: Floats
+    canvas: Canvas,
+    polygons: Outlines,
+    winners: Integers,
+    labels: Sequence[str],
+    borders: Floats,
+    data: Floats,
 ) -> None:
     """Write each class's name where it has most room, so that colour is not the only clue.
 
-    `borders` (n, 2, 2) are the segments between the classes.
+    `borders` (n, 2, 2) are the segments between the classes. Names keep clear of the `data`
+    (points, 2) where they can.
     """
     lower, size = canvas.window.lower, canvas.window.upper - canvas.window.lower
     borders, winners = (borders - lower) / size, winners[polygons.counts > 0]
+    dots = np.stack([(data[:: 1 + len(data) // _MOST_DOTS] - lower) / size] * 2, axis=1)
     counts = polygons.counts[polygons.counts > 0]
     centres = np.add.reduceat(polygons.corners, np.cumsum(counts) - counts) / counts[:, None]
     centres = (centres - lower) / size
@@ -68,8 +76,10 @@ def name_territories(
         places = places[:: 1 + len(places) // _MOST_CANDIDATES]
         room = np.minimum(_distances(places, borders), np.minimum(places, 1 - places).min(axis=1))
         label = shortened(labels[index], 20)
-        if room.max() > _LETTER * (1 + len(label)) / 2:
-            x, y = lower + size * places[np.argmax(room)]
+        fits = room > _LETTER * (1 + len(label)) / 2
+        if fits.any():
+            freedom = np.minimum(room, _distances(places, dots))
+            x, y = lower + size * places[np.argmax(freedom * fits)]
             style = {"ha": "center", "va": "center", "color": INK, "clip_on": True}
             canvas.ax.text(x, y, literal(label), None, zorder=4, path_effects=[HALO], **style)
 
@@ -77,9 +87,9 @@ def name_territories(
 def _distances(points: Floats, segments: Floats) -> Floats:
     """(points,): how far the nearest segment is."""
     starts, steps = (z @ [1, 1j] for z in (segments[:, 0], segments[:, 1] - segments[:, 0]))
-    starts, steps = starts[steps != 0], steps[steps != 0]
+    divisors = np.where(steps == 0, 1.0, steps)  # a segment may be a point
     nearest = []
     for point in points @ [1, 1j]:
-        along = np.clip(((point - starts) / steps).real, 0, 1)
+        along = np.clip(((point - starts) / divisors).real, 0, 1)
         nearest.append(np.abs(starts + along * steps - point).min(initial=np.inf))
     return np.array(nearest)
