@@ -55,7 +55,8 @@ class ModelOptions:
 
         sizes = self.input_shape and re.sub(r"[x×]", ",", self.input_shape).strip("()[], ")
         shape = None if sizes is None else parse_integers(sizes, "--input-shape")
-        return load(self.model, decision=self.decision and self.decision.value, input_shape=shape)
+        decision: Any = self.decision and self.decision.value
+        return load(self.model, decision=decision, input_shape=shape)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,8 @@ def _resized(found: Slice, options: DomainOptions, point: Floats | None) -> Slic
 def _find_inputs(text: str, names: Sequence[str]) -> list[int]:
     """The inputs in a list of names or indices. A name may itself hold commas."""
     keys = [_key(name) for name in names]
-    parts, inputs = text.split(","), []
+    parts = text.split(",")
+    inputs: list[int] = []
     while parts:
         for length in range(len(parts), 0, -1):
             entry = ",".join(parts[:length]).strip()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -12,7 +14,7 @@ from conefold.queries import Boundary, Piece, outlines, regions
 from conefold.sets import Box
 from conefold.views.canvas import PLATEAUS, Canvas, one_ink
 from conefold.views.framing import mark_missing
-from conefold.views.scene import Extras, Scene
+from conefold.views.picture import Extras, Picture
 from conefold.views.style import GREY, INK, PALE, class_colours, tint
 from conefold.views.territories import class_labels, fill_territories, name_territories
 
@@ -20,27 +22,27 @@ from conefold.views.territories import class_labels, fill_territories, name_terr
 def draw_boundary(
     boundary: Boundary, ax: Axes | None, extras: Extras, *, fill: bool = True
 ) -> Axes:
-    scene = Scene(outlines.problem_of(boundary), extras)
-    problem = scene.problem
-    canvas = scene.open(ax, boundary.vertices[:, problem.flat.free])
+    picture = Picture(outlines.problem_of(boundary), extras)
+    problem = picture.problem
+    canvas = picture.open(ax, boundary.vertices[:, problem.flat.free])
     segments = _segments(boundary, canvas.window)
     if not boundary.complete:
         # Territories would take the search that ran out of time, and look like a whole answer.
         mark_missing(canvas, problem, "more may lie\nanywhere here")
         canvas.key["found so far"] = Line2D([], [], color=INK)
     elif fill:
-        _fill_sides(scene, canvas, boundary, segments)
+        _fill_sides(picture, canvas, boundary, segments)
     _mark_plateaus(canvas, boundary)
     canvas.lines(segments, colors=INK, linewidths=1.1)
     if canvas.dimension == 1 and boundary.complete and fill:
         along = regions(problem.network, problem.domain, workers=extras.workers, progress=False)
-        scene.graph(canvas, outlines.region_cells(along), boundary.output)
+        picture.graph(canvas, outlines.region_cells(along), boundary.output)
 
     title = "Decision boundary" if boundary.level is None else f"Where {_relation(boundary, '=')}"
     title += f": {len(boundary):,} piece{'' if len(boundary) == 1 else 's'}"
     if not boundary.complete:
         title = f"Incomplete. {title} so far"
-    return scene.close(canvas, title, alarm=not boundary.complete)
+    return picture.close(canvas, title, alarm=not boundary.complete)
 
 
 def _relation(boundary: Boundary, sign: str) -> str:
@@ -49,23 +51,23 @@ def _relation(boundary: Boundary, sign: str) -> str:
     return f"{kind}{which} {sign} {boundary.level:.10g}"
 
 
-def _fill_sides(scene: Scene, canvas: Canvas, boundary: Boundary, segments: Floats) -> None:
-    cells = outlines.class_cells(boundary, scene.search)
+def _fill_sides(picture: Picture, canvas: Canvas, boundary: Boundary, segments: Floats) -> None:
+    cells = outlines.class_cells(boundary, picture.search)
     if boundary.level is not None:
         # Not the classes' own colours, which labelled points may wear in the same picture.
         sides = np.array([tint(GREY, 0.4), class_colours(6)])
         fill_territories(canvas, cells, [_relation(boundary, sign) for sign in "<>"], sides)
         return
     labels = class_labels(boundary.network)
-    polygons = fill_territories(canvas, cells, labels, scene.choose_colours(cells.winners))
+    polygons = fill_territories(canvas, cells, labels, picture.choose_colours(cells.winners))
     if canvas.dimension == 2 and len(np.unique(cells.winners)) > 2:
-        name_territories(canvas, polygons, cells.winners, labels, segments, scene.points.places)
+        name_territories(canvas, polygons, cells.winners, labels, segments, picture.points.places)
 
 
 def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
     if np.any(boundary.dimensions == canvas.dimension):
         polygons = canvas.outline(outlines.plateau_cells(boundary))
-        style = {"hatch": "////", "edgecolor": INK}
+        style: dict[str, Any] = {"hatch": "////", "edgecolor": INK}
         canvas.fill(polygons, one_ink(polygons), tint(PALE, 0)[None], zorder=PLATEAUS, **style)
         canvas.stroke(polygons, edgecolors=INK, linewidths=0.6, zorder=PLATEAUS)
         state = "tie" if boundary.level is None else _relation(boundary, "=")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,7 +56,7 @@ def frame(canvas: Canvas, problem: Problem, *, snug: bool = True) -> None:
         for edges, bounds in zip((sticky.x, sticky.y), corners.T, strict=False):
             edges.extend(bounds)
     ax.autoscale_view(scaley=is_plane)
-    ax.locator_params(nbins=6)  # long numbers would run into each other
+    ax.locator_params(nbins=7)  # long numbers would run into each other
     if is_plane:
         width, height = np.abs(np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1))
         alike = max(width, height) <= _MOST_STRETCH * min(width, height)
@@ -66,7 +67,8 @@ def frame(canvas: Canvas, problem: Problem, *, snug: bool = True) -> None:
 
 def mark_missing(canvas: Canvas, problem: Problem, label: str) -> None:
     """Hatch the domain, so that whatever is not drawn over shows as missing."""
-    domain, style = canvas.outline(domain_cell(problem)), {"hatch": "xxx", "edgecolor": "#c9ccd3"}
+    domain = canvas.outline(domain_cell(problem))
+    style: dict[str, Any] = {"hatch": "xxx", "edgecolor": "#c9ccd3"}
     canvas.fill(domain, one_ink(domain), tint("white", 0)[None], zorder=BACKDROP, **style)
     canvas.key[label] = Patch(facecolor="white", **style)
 
@@ -90,7 +92,7 @@ def inscribe(canvas: Canvas, title: str, *, alarm: bool = False) -> None:
         texts = (text.get_text().replace(r"\$", "$") for text in legend.get_texts())
         entries = {text: it for text, it in zip(texts, legend.legend_handles, strict=True) if it}
     entries |= canvas.key
-    if canvas.key:
+    if entries:
         add_legend(ax, list(entries.values()), list(entries))
 
 

@@ -42,7 +42,7 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
 
     from matplotlib.axes import Axes
 
-    from conefold.views.scene import Extras
+    from conefold.views.picture import Extras
 
     draw = _painter(thing)
     if ax is not None and not isinstance(ax, Axes):

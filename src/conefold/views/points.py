@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
@@ -70,37 +71,30 @@ def draw_points(canvas: Canvas, points: Points, colours: Floats) -> None:
     for group in np.unique(points.groups[inside]):
         face = tuple(_DEPTH * colours[group]) if by_colour else "white"
         marker, edge = MARKERS[group % len(MARKERS)], "white" if by_colour else INK
-        style = {"marker": marker, "mfc": face, "linestyle": "none", "transform": canvas.transform}
+        style: dict[str, Any] = {"marker": marker, "mfc": face, "linestyle": "none"}
         for rows, scale, rim in ((~large, 1.0, edge), (large, 1.7, INK)):
             x, y = places[inside & rows & (points.groups == group)].T
             dots = Line2D(x, y, ms=size * scale, mec=rim, mew=size * scale / 9, **style)
-            dots.set(zorder=2 + scale, rasterized=len(x) > 10_000)
+            dots.set(transform=canvas.transform, zorder=2 + scale, rasterized=len(x) > 10_000)
             canvas.ax.add_artist(dots)
         if name := shortened(points.group_names[group]):
-            _add_to_key(canvas, name, Line2D([], [], marker=marker, mfc=face, mec=INK, ls="none"))
+            canvas.key[f"labelled {name}"] = Line2D([], [], mec=INK, mew=0.5, **style)
     if points.projected[inside].any():
         note = "small points are\nprojected" if large[inside].any() else "points are\nprojected"
         canvas.key[note] = Line2D([], [], marker=".", color=GREY, linestyle="none")
     for row, text in points.notes.items():
         if inside[row]:
-            low, high = canvas.window.lower[-1], canvas.window.upper[-1]
-            at_top = canvas.dimension == 2 and places[row, 1] > high - (high - low) / 10
-            canvas.ax.annotate(
-                literal(text),
-                tuple(places[row]),
-                (0, -17 if at_top else 9),
-                xycoords=canvas.transform,
-                textcoords="offset points",
-                ha="center",
-                color=INK,
-                path_effects=[HALO],
-                zorder=4,
-            )
+            _write_beside(canvas, places[row], text)
 
 
-def _add_to_key(canvas: Canvas, name: str, marker: Line2D) -> None:
-    marker.set_markeredgewidth(0.5)
-    canvas.key[f"labelled {name}"] = marker
+def _write_beside(canvas: Canvas, place: Floats, text: str) -> None:
+    low, high = canvas.window.lower[-1], canvas.window.upper[-1]
+    at_top = canvas.dimension == 2 and place[1] > high - (high - low) / 10
+    offset = (0, -17 if at_top else 9)
+    note = canvas.ax.annotate(
+        literal(text), tuple(place), offset, canvas.transform, "offset points"
+    )
+    note.set(horizontalalignment="center", color=INK, path_effects=[HALO], zorder=4)
 
 
 def _sort_labels(

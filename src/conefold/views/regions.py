@@ -14,7 +14,7 @@ from conefold.sets import Box
 from conefold.views import shading
 from conefold.views.canvas import LINES, Canvas, one_ink
 from conefold.views.framing import mark_missing
-from conefold.views.scene import Extras, Scene
+from conefold.views.picture import Extras, Picture
 from conefold.views.style import INK, PALETTE, tint
 from conefold.views.territories import class_labels, fill_territories
 from conefold.views.window import window_around
@@ -28,40 +28,40 @@ _THINNEST, _THICKEST = 0.05, 0.7  # points
 def draw_regions(
     regions: Regions, ax: Axes | None, extras: Extras, *, shade: Shade | ArrayLike = "mosaic"
 ) -> Axes:
-    scene = Scene(outlines.problem_of(regions), extras)
+    picture = Picture(outlines.problem_of(regions), extras)
     shade = _as_shade(shade, len(regions))
     cells = outlines.region_cells(regions)
-    canvas = scene.open(ax, cells.vertices)
+    canvas = picture.open(ax, cells.vertices)
     if not regions.complete:
-        mark_missing(canvas, scene.problem, "regions\nleft out")
+        mark_missing(canvas, picture.problem, "regions\nleft out")
     polygons = canvas.outline(cells)
-    _fill(scene, canvas, regions, polygons, shade)
+    _fill(picture, canvas, regions, polygons, shade)
     _outline(canvas, polygons)
     if canvas.dimension == 1:
-        scene.graph(canvas, cells)
+        picture.graph(canvas, cells)
     title = f"{len(regions):,} linear region{'' if len(regions) == 1 else 's'}"
     if not regions.complete:
         title = f"Incomplete: {title} of the partition"
-    return scene.close(canvas, title, alarm=not regions.complete)
+    return picture.close(canvas, title, alarm=not regions.complete)
 
 
 def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
     """One region, close up; or picked out, on axes that show the others."""
-    scene = Scene(outlines.problem_of(region), extras)
+    picture = Picture(outlines.problem_of(region), extras)
     cells = outlines.region_cells(outlines.alone(region))
     window, vertices = None, cells.vertices
     if cells.is_bounded:
         window = Box.enclosing(vertices)
     elif ax is None or not ax.has_data():
-        window = window_around(vertices, scene.problem)
-    canvas = scene.open(ax, vertices, window=window)
+        window = window_around(vertices, picture.problem)
+    canvas = picture.open(ax, vertices, window=window)
     polygons = canvas.outline(cells)
     colour = tint(PALETTE[1], 0.2)[None]
     canvas.fill(polygons, one_ink(polygons), colour, alpha=0.75, zorder=LINES)
     canvas.stroke(polygons, edgecolors=INK, linewidths=1.3, joinstyle="round", zorder=LINES)
     if canvas.dimension == 1:
-        scene.graph(canvas, cells)
-    return scene.close(canvas, "One linear region", snug=not cells.is_bounded)
+        picture.graph(canvas, cells)
+    return picture.close(canvas, "One linear region", snug=not cells.is_bounded)
 
 
 def _outline(canvas: Canvas, polygons: outlines.Outlines) -> None:
@@ -90,13 +90,17 @@ def _as_shade(shade: Shade | ArrayLike, n_regions: int) -> str | Floats:
 
 
 def _fill(
-    scene: Scene, canvas: Canvas, regions: Regions, polygons: outlines.Outlines, shade: str | Floats
+    picture: Picture,
+    canvas: Canvas,
+    regions: Regions,
+    polygons: outlines.Outlines,
+    shade: str | Floats,
 ) -> None:
     if not isinstance(shade, str):
         shading.fill_by_value(canvas, polygons, shade, "value")
     elif shade == "class":
-        parts = outlines.class_cells(regions, scene.search)
-        colours = scene.choose_colours(parts.winners)
+        parts = outlines.class_cells(regions, picture.search)
+        colours = picture.choose_colours(parts.winners)
         fill_territories(canvas, parts, class_labels(regions.network), colours, grain=True)
     elif shade == "gradient":
         shading.fill_by_value(canvas, polygons, shading.gradient_norms(regions), "gradient norm")

@@ -44,8 +44,7 @@ def fill_by_value(
     canvas.fill(polygons, inks, palette)
     if not finite.all():
         canvas.key[f"infinite {label}"] = Patch(facecolor=PALE)
-    has_key = bool(canvas.key) or canvas.ax.get_legend() is not None
-    place = canvas.ax.inset_axes((1.03, 0.0, 0.035, 0.55 if has_key else 1.0))
+    place = canvas.ax.inset_axes((1.03, 0.0, 0.035, 1.0))
     extend = "min" if np.any(values < low) else "neither"
     canvas.ax.figure.colorbar(ScalarMappable(norm, ramp), place, label=label, extend=extend)
 

@@ -45,7 +45,7 @@ def showcase(found: Regions, edge: Boundary, X: Floats, y: Integers) -> Figure:
     patch = Box.around([0.0, 0.0], radius)
     plot(regions(found.network, patch), close, shade="class")
     plot(boundary(found.network, patch), close, fill=False)
-    _bare(close, "The centre", f"{_ZOOM} times closer")
+    _bare(close, "The centre", "close up")
     whole.add_artist(Rectangle((-radius, -radius), 2 * radius, 2 * radius, **_MARK))
     figure.text(0, 0.945, "The exact geometry of a ReLU network", size=17, weight="bold", color=INK)
     return figure

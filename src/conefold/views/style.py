@@ -79,7 +79,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> Le
         handles,
         ["name"] * len(labels),  # matplotlib may skip a label that starts with an underscore
         loc="upper left",
-        bbox_to_anchor=(1.01, 1.0),
+        bbox_to_anchor=(1.25 if ax.child_axes else 1.01, 1.0),  # past a colour bar
         borderaxespad=0.0,
         frameon=False,
         ncols=1 + (len(labels) - 1) // 22,

@@ -46,7 +46,7 @@ def fill_territories(
     for index in shown[:_MOST_ENTRIES]:
         label = shortened(labels[index])
         label += f" ({index})" if label in canvas.key else ""
-        canvas.key[label] = Patch(facecolor=tint(colours[index], paleness))
+        canvas.key[label] = Patch(facecolor=tuple(tint(colours[index], paleness)))
     if len(shown) > _MOST_ENTRIES:
         canvas.key[f"and {len(shown) - _MOST_ENTRIES:,} more"] = Patch(facecolor="none")
     return polygons

@@ -29,7 +29,7 @@ def _describe(net: "Network") -> dict[str, Any]:
     from conefold.network.layer import activation_name
 
     def bounds(box: "Box | None") -> dict[str, Any] | None:
-        return box and {"lower": box.lower, "upper": box.upper}
+        return None if box is None else {"lower": box.lower, "upper": box.upper}
 
     return {
         "inputs": net.n_inputs,

@@ -37,7 +37,7 @@ class Extras:
     progress: bool | None = None
 
 
-class Scene:
+class Picture:
     """One picture in the making. Its options are checked before anything is drawn."""
 
     def __init__(self, problem: Problem, extras: Extras) -> None:
