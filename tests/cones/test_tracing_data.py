@@ -97,6 +97,13 @@ def test_a_tiny_distance_among_large_values_is_exact():
     assert_allclose(state.distance, np.linalg.norm(X[9] - X[159]), rtol=1e-14)
 
 
+@pytest.mark.parametrize("width", [3, 8])
+def test_a_grid_full_of_ties(width):
+    X = np.unique(np.random.default_rng(0).integers(3, size=(400, width)), axis=0) + 1e6
+    y = X.sum(axis=1).astype(int) % 3
+    assert_stands(cf.trace(random_network((width, 1)), X, y).inputs, X, y)
+
+
 def test_faults_of_the_data_the_clip_and_the_output_are_told_apart():
     X = [[1, 1], [1, 1], [5, 2], [6, 2], [1, 3], [2, 2]]
     net = cf.Network.from_arrays([np.eye(2), [[1, 1]]], [0, 0], clip=cf.Box([0, 0], [4, 4]))

@@ -42,7 +42,7 @@ def canonical(net: Source) -> Canonical:
         if len(new):  # directions that no point has after the last projection make up the rank
             spare = cones[-1].kernel[: len(new)] if cones else np.eye(len(new), size, n_inputs)
             matrix += new.T @ spare
-        cones.append(assembled_cone(matrix, offset, spectrum(matrix), n_inputs))
+        cones.append(assembled_cone(matrix, offset, spectrum(matrix), size if cones else n_inputs))
         matrix, offset = weight @ matrix, weight @ offset + bias
     if cones:
         worst = max(range(len(cones)), key=lambda index: cones[index]._spectrum.amplification)
@@ -128,4 +128,4 @@ class Canonical:
 
 def _bulk(layer: Layer, inputs: Floats) -> Floats:
     """(n, outputs): the summed sizes of the terms in each unit's input."""
-    return np.abs(inputs) @ np.abs(algebra.dense(layer.weight)).T + np.abs(layer.bias)
+    return np.asarray(np.abs(inputs) @ np.abs(algebra.dense(layer.weight)).T + np.abs(layer.bias))

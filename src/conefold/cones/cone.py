@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from conefold.arrays import Floats, as_floats, as_points, read_only
 from conefold.cones import algebra
 from conefold.cones.algebra import Spectrum, product, spectrum, warn_if_unreliable
-from conefold.cones.convex import PointSet
+from conefold.cones.convex import ConvexSet, PointSet
 from conefold.cones.curved import Ball, BallPreimage, CurvedPreimage
 from conefold.cones.folding import check_relu
 from conefold.cones.points import as_rows, blocks
@@ -238,6 +238,14 @@ class Cone:
             images[rows] += self.apex
         return images[0] if single else images
 
+    @overload
+    def preimage(self, outputs: Sectors) -> Sectors: ...
+    @overload
+    def preimage(self, outputs: Box | Polyhedron) -> PolyhedronPreimage: ...
+    @overload
+    def preimage(self, outputs: ArrayLike) -> ConvexSet: ...
+    @overload
+    def preimage(self, outputs: Any, *, within: Box | None = None) -> PointSet: ...
     def preimage(self, outputs: Any, *, within: Box | None = None) -> PointSet:
         """All points that the layer maps to `outputs`, as a set with `contains` and `sample`.
 
@@ -259,6 +267,7 @@ class Cone:
             raise InputError("within is for a set that is known only by a test; leave it out")
         if isinstance(outputs, Sectors):
             return sectors_mapped_into(self, outputs)
+        outputs = getattr(outputs, "polyhedron", outputs)
         if isinstance(outputs, Box | Polyhedron):
             convex = as_set(outputs, self.n_units, "the set", "unit")
             return PolyhedronPreimage(self, convex.as_polyhedron())

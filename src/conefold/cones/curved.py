@@ -109,7 +109,7 @@ class CurvedPreimage(PointSet):
                 f"the test gave {answers.dtype} of shape {answers.shape} for {len(outputs)} rows "
                 "of outputs; it must give True or False for each row"
             )
-        return np.logical_and(answers, self.within.contains(outputs))
+        return np.asarray(answers & self.within.contains(outputs))
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
         lower, upper = np.maximum(self.within.lower, 0.0), np.maximum(self.within.upper, 0.0)

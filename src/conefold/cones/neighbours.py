@@ -7,7 +7,7 @@ import numpy as np
 from conefold.arrays import Booleans, Floats, Integers
 from conefold.cones.points import blocks
 from conefold.sets.scales import power_of_two
-from conefold.tolerance import MEMBERSHIP
+from conefold.tolerance import DOUBT, MEMBERSHIP
 
 TREES_ARE_FASTER = 5  # up to this many coordinates
 TILE = 512  # rows of each side that are compared at once
@@ -52,8 +52,9 @@ def neighbours(values: Floats, rows: Integers, classes: Integers, *, measure: bo
         return Neighbours((0, 0), 0.0, confused)
     # Products lose the digits of short distances, so the likely ends are measured again.
     likely = np.flatnonzero(other - error <= np.min(other + error))
-    first, second = _closest(values[rows[likely]], classes[likely])
-    pair = int(rows[likely[first]]), int(rows[likely[second]])
+    best = likely[[other[likely].argmin()]]
+    sources = best if error[likely].max() <= DOUBT * other[best] else likely  # any tie will do
+    pair = _closest(values, rows[sources], rows[likely], classes[sources], classes[likely])
     distance = float(np.hypot.reduce(values[pair[0]] - values[pair[1]], initial=0.0))
     return Neighbours((min(pair), max(pair)), distance, confused)
 
@@ -85,17 +86,17 @@ def _search_tiles(points: Floats, left: slice, right: slice, nearest: Floats) ->
             np.minimum(nearest[there], squares.min(axis=0), out=nearest[there])
 
 
-def _closest(points: Floats, classes: Integers) -> tuple[int, int]:
-    """The closest two points of different classes, from the differences of their coordinates."""
+def _closest(
+    values: Floats, first: Integers, second: Integers, labels: Integers, other_labels: Integers
+) -> tuple[int, int]:
+    """The closest of the `first` rows to one of the `second` with another label, by differences."""
     from scipy.spatial.distance import cdist
 
-    points = points / power_of_two(np.abs(points).max())
-    best = (np.inf, 0, 0)
-    for rows in blocks(len(points), len(points)):
-        later = int(np.searchsorted(classes, classes[rows.start], side="right"))
-        if later < len(points):
-            distances = cdist(points[rows], points[later:], "sqeuclidean")
-            distances[classes[rows, None] == classes[later:]] = np.inf
-            i, j = divmod(int(distances.argmin()), distances.shape[1])
-            best = min(best, (distances[i, j], rows.start + i, later + j))
+    scale = power_of_two(np.abs(values[second]).max())
+    targets, best = values[second] / scale, (np.inf, 0, 0)
+    for rows in blocks(len(first), len(second)):
+        distances = cdist(values[first[rows]] / scale, targets, "sqeuclidean")
+        distances[labels[rows, None] == other_labels] = np.inf
+        i, j = divmod(int(distances.argmin()), len(second))
+        best = min(best, (distances[i, j], int(first[rows][i]), int(second[j])))
     return best[1:]

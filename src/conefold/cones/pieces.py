@@ -24,14 +24,14 @@ class ShallowPiece(ConvexSet):
     """
 
     units: tuple[int, ...]
-    _cone: Cone
+    cone: Cone
     _on: Booleans  # (the cone's units,)
     _weights: Floats
     _offset: float
 
     @property
     def n_coordinates(self) -> int:
-        return self._cone.n_coordinates
+        return self.cone.n_coordinates
 
     @property
     def dimension(self) -> int:
@@ -40,25 +40,25 @@ class ShallowPiece(ConvexSet):
     @cached_property
     def normal(self) -> Floats:
         """(coordinates,): the gradient of the output, which points to class 1."""
-        return read_only(product(self._weights * self._on, self._cone.weight))
+        return read_only(product(self._weights * self._on, self.cone.weight))
 
     @cached_property
     def polyhedron(self) -> Polyhedron:
         """One inequality for each unit, then the piece's plane as two."""
-        walls = region(self._cone.weight, self._cone.bias, self._on)
-        level = -float(product(self._weights * self._on, self._cone.bias, self._offset))
+        walls = region(self.cone.weight, self.cone.bias, self._on)
+        level = -float(product(self._weights * self._on, self.cone.bias, self._offset))
         A = np.vstack([walls.A, self.normal, -self.normal])
         return Polyhedron(A, np.append(walls.b, [level, -level]))
 
     @cached_property
     def vertices(self) -> Floats:
         """(vertices, coordinates): apex + t·edge for each of its units with t > 0."""
-        return read_only(self._cone.point(np.diag(self._values)[self._on & (self._values > 0)]))
+        return read_only(self.cone.point(np.diag(self._values)[self._on & (self._values > 0)]))
 
     @property
     def lines(self) -> Floats:
         """(lines, coordinates): the layer's kernel."""
-        return self._cone.kernel
+        return self.cone.kernel
 
     @property
     def core_is_bounded(self) -> bool:
@@ -77,15 +77,15 @@ class ShallowPiece(ConvexSet):
         return -self._offset / self._weights
 
     def _generate(self) -> Generators:
-        steps = np.abs(self._values)[:, None] * self._cone.edges
+        steps = np.abs(self._values)[:, None] * self.cone.edges
         rising, falling = (steps[self._on & (sign * self._values > 0)] for sign in (1, -1))
         check_size(len(rising) * len(falling), self.n_coordinates, "the piece's rays")
         along = (rising[:, None] + falling).reshape(-1, self.n_coordinates)
-        rays = np.vstack([along, -self._cone.edges[~self._on]])
+        rays = np.vstack([along, -self.cone.edges[~self._on]])
         return Generators(self.vertices, rays, self.lines)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
-        return random_boundary_points(self._cone, self._values, np.tile(self._on, (n, 1)), rng)
+        return random_boundary_points(self.cone, self._values, np.tile(self._on, (n, 1)), rng)
 
 
 def random_boundary_points(

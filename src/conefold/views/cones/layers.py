@@ -114,7 +114,7 @@ def dot_size(count: int) -> float:
 
 def landmarks(cone: Cone) -> Floats:
     """The points that show the apex and the dual basis, with as much room behind as ahead."""
-    return cone.apex + 1.2 * np.vstack([cone.edges, -cone.edges])
+    return np.asarray(cone.apex + 1.2 * np.vstack([cone.edges, -cone.edges]))
 
 
 def draw_backdrop(stage: Stage, cone: Cone, *, named: bool, faces: bool = True) -> None:

@@ -63,7 +63,7 @@ def draw_shallow(boundary: ShallowBoundary, ax: Axes | None, *, window: Box | No
     pieces = list(boundary.pieces())
     away = 1 - 2 * boundary.apex_class  # seen from beyond the boundary, no piece hides another
     normals = [away * unit(piece.normal * stage.size) for piece in pieces]
-    stage.turn(lambda camera: min((normal @ camera for normal in normals), default=0.0))
+    stage.turn(lambda camera: min((float(normal @ camera) for normal in normals), default=0.0))
     draw_backdrop(stage, cone, named=False, faces=False)
     stage.paint(zip((piece.polyhedron for piece in pieces), _PIECES, strict=False), zorder=3)
     for index, place, step in zip(units, crossings, steps, strict=True):
@@ -77,7 +77,10 @@ def draw_shallow(boundary: ShallowBoundary, ax: Axes | None, *, window: Box | No
         names = [f"on: {', '.join(map(str, piece.units))}" for piece in pieces]
         add_legend(
             stage.ax,
-            [Patch(color=tint(c, 0.3 * (stage.dimension - 2))) for c in _PIECES[: len(pieces)]],
+            [
+                Patch(color=c, alpha=1 if stage.dimension == 2 else 0.6)
+                for c in _PIECES[: len(pieces)]
+            ],
             names,
         )
     drawn: Axes = stage.ax

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.patheffects import withStroke
-from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
+from mpl_toolkits.mplot3d import art3d  # type: ignore[import-untyped, unused-ignore]
 
 from conefold.arrays import Floats
 from conefold.cones.cells import Cell, Inequalities
@@ -77,13 +77,13 @@ class Stage:
 
     def polygons(self, corners: list[Floats], **style: Any) -> None:
         if corners and self.dimension == 3:
-            self.ax.add_collection3d(Poly3DCollection(corners, **style))
+            self.ax.add_collection3d(art3d.Poly3DCollection(corners, **style))
         elif corners:
             self.ax.add_collection(PolyCollection(corners, **style), autolim=False)
 
     def lines(self, ends: Iterable[Floats], **style: Any) -> None:
         if segments := list(ends):
-            kind = Line3DCollection if self.dimension == 3 else LineCollection
+            kind = art3d.Line3DCollection if self.dimension == 3 else LineCollection
             self.ax.add_collection(kind(segments, capstyle="round", **style), autolim=False)
 
     def dots(self, points: Floats, **style: Any) -> None:
