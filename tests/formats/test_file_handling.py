@@ -46,8 +46,8 @@ def test_the_decision_is_kept_unless_one_is_given(tmp_path):
 
 
 def test_other_sources_are_told_what_is_accepted(tmp_path):
-    (tmp_path / "net.h5").write_text("weights")
-    for source in (None, 3, b"net.onnx", [np.eye(2)], tmp_path / "net.h5"):
+    (tmp_path / "net.bin").write_text("weights")
+    for source in (None, 3, b"net.onnx", [np.eye(2)], tmp_path / "net.bin"):
         with pytest.raises(cf.InputError, match=r"a Network.*\.onnx, \.nnet or \.npz"):
             cf.load(source)
 
@@ -116,6 +116,16 @@ def test_plain_formats_import_no_heavy_library(tmp_path):
     script = (
         "import sys, conefold.formats as f; assert 'numpy' not in sys.modules;"
         "f.load('net.npz'); f.load('net.nnet'); assert not {'onnx', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_onnx_files_load_without_the_onnx_package_which_still_works_after(tmp_path):
+    NET.save(tmp_path / "net.onnx")
+    script = (
+        "import sys, conefold as cf; net = cf.load('net.onnx');"
+        "assert not {'onnx', 'scipy', 'sklearn', 'torch'} & set(sys.modules);"
+        "net.save('copy.onnx'); assert cf.load('copy.onnx')([3.0]) == 7"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

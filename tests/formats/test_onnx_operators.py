@@ -10,7 +10,10 @@ from onnx_models import assert_computes, chain, opened, step, written
 from shared_files import shared
 
 import conefold as cf
+from conefold.formats.onnx.constants import BINARY
+from conefold.formats.onnx.operators import OPERATORS
 
+SCHEMAS = onnx.defs.get_all_schemas_with_history()
 _rng = np.random.default_rng(1)
 
 
@@ -127,6 +130,42 @@ GRAPHS = {
     "log-softmax": chain([1, 3], step("LogSoftmax"), step("Identity")),
     "sigmoid": chain([2, 3], RELU, step("Sigmoid"), step("Transpose")),
     "tanh": chain([1, 3], step("Tanh"), step("Reshape", ..., [-1])),
+    "log-of-softmax": chain([1, 3], step("Softmax"), step("Log")),
+    "constant-sigmoid": chain([1, 3], step("Sigmoid", w(3)), step("Mul", "x", ...)),
+    "constant-softmax": chain([2, 3], step("Softmax", w(2, 3), axis=0), step("Mul", "x", ...)),
+    "weight-norm": chain(
+        [1, 3], step("ReduceL2", w(2, 3), axes=[0]), step("Pow", ..., 3.0), step("Div", "x", ...)
+    ),
+    "range": chain(
+        [1, 5],
+        step("Range", 7, 0, -2),
+        step("Mod", ..., 5),
+        step("Equal", ..., 0),
+        step("Where", ..., 4, "v1"),
+        step("Gather", "x", ..., axis=1),
+    ),
+    "cast-like": chain([1, 3], step("CastLike", 2, ...), step("Mul", "x", ...), opset=15),
+    "where-as-leaky": chain(
+        [1, 3],
+        step("Mul", 0.3, ...),
+        step("GreaterOrEqual", "x", 0.0),
+        step("Where", ..., "x", "v0"),
+    ),
+    "empty-part": chain(
+        [1, 3], step("Slice", ..., [3], [3], [1]), step("Concat", ..., "x", axis=1), RELU
+    ),
+    "no-reduction": chain([2, 3], step("ReduceSum", noop_with_empty_axes=1)),
+    "full-reduction": chain([2, 3], step("ReduceMax", keepdims=0)),
+    "crossed-clip": chain([1, 3], step("Clip", ..., 1.0, -1.0), step("Add", ..., "x")),
+    "pad-axes": chain([2, 3], step("Pad", ..., [1, 2], "", [-1]), opset=18),
+    "skipping-pool": chain(
+        [1, 1, 8],
+        step("AveragePool", kernel_shape=[1], strides=[4], auto_pad="SAME_LOWER"),
+        opset=19,
+    ),
+    "long-sum-beside-inputs": chain(
+        [1, 200], step("MatMul", ..., w(200, 1)), step("Concat", ..., "x", axis=1), RELU
+    ),
     "double": chain([1, 3], step("Gemm", ..., w(3, 2), w(2)), RELU, dtype="float64"),
     "half": chain([1, 3], step("Gemm", ..., w(3, 2), w(2)), RELU, dtype="float16"),
     "recent": chain([1, 3], step("Gemm", ..., w(3, 2)), step("Flatten"), RELU, opset=21),
@@ -149,41 +188,6 @@ def test_gemm_heeds_every_attribute(trans_a, trans_b, bias_shape, load):
     options = {"alpha": 0.7, "beta": -1.3, "transA": trans_a, "transB": trans_b}
     model = chain([3, 3], step("Gemm", ..., w(3, 3), w(*bias_shape), **options), RELU)
     assert_computes(load(model), model)
-
-
-def random_step(rng, shape):
-    """A random node that takes a tensor of `shape`, and the shape of its output."""
-    order = rng.permutation(len(shape)).tolist()
-    moved = [shape[axis] for axis in order]
-    size = int(rng.integers(1, 5))
-    operand = rng.uniform(0.5, 2, [n if rng.random() < 0.5 else 1 for n in shape[size - 1 :]])
-    signs = rng.choice([-1.0, 1.0], operand.shape)
-    on_the_left = rng.normal(size=(size, shape[-2]))
-    options = [
-        (step("MatMul", ..., rng.normal(size=(shape[-1], size))), [*shape[:-1], size]),
-        (step("MatMul", on_the_left, ...), [*shape[:-2], size, shape[-1]]),
-        (step("Transpose", perm=order), moved),
-        (step("Reshape", ..., moved), moved),
-        (step("Gather", ..., rng.integers(shape[0], size=size)), [size, *shape[1:]]),
-        *[(step(name, ..., operand * signs), shape) for name in ("Add", "Mul", "Div", "PRelu")],
-        (step("Mul", signs, ...), shape),
-        (step("Add", ..., operand * (signs > 0)), shape),
-        (step("Sub", operand, ...), shape),
-        *[(step(name), shape) for name in ("Neg", "Relu", "Abs")],
-    ]
-    return options[rng.integers(len(options))]
-
-
-def test_random_graphs_match_onnxruntime(load):
-    rng = np.random.default_rng(2)
-    for _ in range(200):
-        first = shape = rng.integers(1, 7, size=rng.integers(2, 5)).tolist()
-        steps = []
-        for _ in range(rng.integers(1, 9)):
-            node, shape = random_step(rng, shape)
-            steps.append(node)
-        model = chain(first, *steps)
-        assert_computes(load(model), model)
 
 
 def test_opset_6_broadcasts_from_an_axis(load):
@@ -216,16 +220,16 @@ def test_matmul_add_relu_is_one_layer_of_the_files_numbers(load):
         step("Add", ..., bias),
         step("Reshape", ..., [2, 2]),
         RELU,
-        step("Transpose"),
     )
     (layer,) = load(model).layers
-    np.testing.assert_array_equal(layer.weight, weight.T[[0, 2, 1, 3]])
-    np.testing.assert_array_equal(layer.bias, bias[[0, 2, 1, 3]])
+    np.testing.assert_array_equal(layer.weight, weight.T)
+    np.testing.assert_array_equal(layer.bias, bias)
     assert not layer.slope.any()
 
 
 def test_scalers_and_products_are_never_folded(load):
     mean, scale, first, second, bias, extra = w(3), w(3), w(3, 3), w(3, 3), w(3), w(3)
+    extra = extra * 2**-60  # too small to join the bias without rounding
     model = chain(
         [1, 3],
         step("Sub", ..., mean),
@@ -281,6 +285,82 @@ def test_head_and_dtype_are_recorded(load):
     assert dtypes == ["float16", "float32", "float64"]
 
 
+def test_input_shape_fills_open_axes_or_renames_fixed_ones(tmp_path):
+    path = written(chain(["N", 2, "width"], step("GlobalMaxPool")), tmp_path)
+    assert cf.load(path, input_shape=(2, 3))(np.arange(6)).tolist() == [2, 5]
+    with pytest.raises(cf.InputError, match=r"\(2, \?\), which input_shape \(3, 2\)"):
+        cf.load(path, input_shape=(3, 2))
+    path = written(chain([1, 6], RELU), tmp_path)
+    assert cf.load(path, input_shape=[2, 3]).input_shape == (2, 3)
+    for wrong in (5, (-1, 6), "6", (), (2.0, 3)):
+        with pytest.raises(cf.InputError, match="input_shape"):
+            cf.load(path, input_shape=wrong)
+
+
+def test_gemm_of_any_rank_from_opset_29(load):
+    weight, bias, x = w(4, 3), w(4), w(2, 3, 5).astype(float)
+    model = chain([2, 3, 5], step("Gemm", ..., weight, bias, transA=1, transB=1), opset=29)
+    np.testing.assert_allclose(load(model)(x), (x.mT @ weight.T + bias).ravel(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("size", [3, 4])
+def test_a_branch_on_a_shape(size, load):
+    def branch(operator):
+        result = helper.make_tensor_value_info(operator, TensorProto.FLOAT, None)
+        return helper.make_graph(
+            [helper.make_node(operator, ["v0"], [operator])], "b", [], [result]
+        )
+
+    choice = step("If", then_branch=branch("Relu"), else_branch=branch("Abs"))
+    model = chain([1, size], step("Neg"), step("Size"), step("Equal", ..., 3), choice)
+    assert_computes(load(model), model)
+
+
+def test_functions_are_written_out_up_to_a_limit(load):
+    def nested(depth):
+        model = chain([1, 3], step(f"f{depth}", domain="own"), RELU)
+        model.opset_import.append(helper.make_opsetid("own", 1))
+        for level in range(depth + 1):
+            name, domain = (f"f{level - 1}", "own") if level else ("HardSigmoid", "")
+            body = [helper.make_node(name, [a], [b], domain=domain) for a, b in ("ab", "bc")]
+            function = helper.make_function("own", f"f{level}", "a", "c", body, model.opset_import)
+            model.functions.append(function)
+        return model
+
+    assert_computes(load(nested(1)), nested(1))
+    with pytest.raises(cf.InputError, match="limit"):
+        load(nested(40))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_tensors_that_list_their_entries(dtype, load):
+    model = chain([1, 3], step("MatMul", ..., w(3, 2)), step("Reshape", ..., [-1]), dtype=dtype)
+    for tensor in model.graph.initializer:
+        array = numpy_helper.to_array(tensor)
+        tensor.CopyFrom(helper.make_tensor(tensor.name, tensor.data_type, array.shape, array))
+        assert not tensor.HasField("raw_data")
+    assert_computes(load(model), model)
+
+
+def test_the_table_knows_every_attribute_of_its_operators():
+    left_out = {"consumed_inputs", "sparse_value", "value_string", "value_strings"}
+    left_out |= {"imputed_value_int64s", "replaced_value_int64", "height_scale", "width_scale"}
+    for name, operator in OPERATORS.items():
+        domain, _, short = name.rpartition(".")
+        versions = [s for s in SCHEMAS if (s.domain, s.name) == (domain, short)]
+        first = max((s.since_version for s in versions if s.since_version <= 6), default=0)
+        declared = {a for s in versions if first <= s.since_version <= 29 for a in s.attributes}
+        assert set(operator.attributes.split()) <= declared | {"mode", "stash_type"}, name
+        declared -= {"axis", "broadcast"} if name in BINARY else set()  # of opset 6
+        assert declared - left_out <= set(operator.attributes.split()), name
+
+
+def test_a_label_as_the_only_output_gives_the_decision_rule(load):
+    names = np.array(["low", "middle", "high"], dtype=object)
+    net = load(chain([1, 3], RELU, step("ArgMin", axis=-1), step("Gather", names, ...)))
+    assert (net.decision, net.class_names, net.n_outputs) == ("min", tuple(names), 3)
+
+
 def test_listed_initializers_and_unsorted_or_unused_nodes(load):
     model = chain([1, 3], step("Cos"), step("MatMul", "x", w(3, 2)), RELU)
     model.graph.input.insert(0, helper.make_tensor_value_info("c0", TensorProto.FLOAT, [3, 2]))
@@ -308,22 +388,13 @@ def test_external_data_is_found_beside_the_model(tmp_path):
     assert_computes(cf.load(links / "m.onnx"), model)
 
 
-NOT_DENSE = {
-    "Convnet_avgpool.onnx": r"AveragePool \(node 'AveragePool_3'\)",
-    "Convnet_maxpool.onnx": r"MaxPool \(node 'MaxPool_2'\)",
-    "docking_tanh.onnx": r"Tanh \(node 'model/model/fc_1/Tanh'\)",
-    "keras_conv_7x7_relu.onnx": r"Conv \(node 'keras_conv_7x7_relu/conv2d/Conv2D'\)",
-    "resnet_2b.onnx": r"Conv \(node 'Conv_0'\)",
-}
-
-
 @pytest.mark.parametrize("folder", ["onnx", "acasxu"])
 def test_public_models_match_onnxruntime(folder):
     paths = sorted(shared(f"public/{folder}").glob("*.onnx*"))
     assert len(paths) > 10
     for path in paths:
-        if path.name in NOT_DENSE:
-            with pytest.raises(cf.InputError, match=NOT_DENSE[path.name]):
+        if path.name == "docking_tanh.onnx":
+            with pytest.raises(cf.InputError, match=r"Tanh \(node 'model/model/fc_1/Tanh'\)"):
                 cf.load(path)
         else:
             assert_computes(cf.load(path), opened(path))

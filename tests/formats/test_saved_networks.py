@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx_models import opened, session, written
-from scipy.sparse import csr_array, eye_array
+from onnx_models import assert_computes, opened, session, written
+from scipy.sparse import csr_array, eye_array, vstack
 from shared_files import shared
 
 import conefold as cf
@@ -55,7 +55,7 @@ def contents(net):
 
 
 FINE = cf.Layer(np.full((3, 4), 0.1), 0.0, slope=0.0)
-NETWORKS = {  # with the type that its ONNX file must have
+NETWORKS = {  # with the type that its ONNX file must compute in
     **{dtype: (specimen(dtype=dtype), dtype) for dtype in ("float16", "float32", "float64")},
     **{head: (specimen(head=head), "float32") for head in ("log_softmax", "sigmoid", "tanh")},
     **{
@@ -84,10 +84,11 @@ def test_onnxruntime_runs_a_batch(name, tmp_path):
     net.save(tmp_path / "net.onnx")
     model = opened(tmp_path / "net.onnx")
     onnx.checker.check_model(model, full_check=True)
-    X = np.random.default_rng(0).normal(size=(20, *net.input_shape)).astype(dtype)
+    X = np.random.default_rng(0).normal(size=(20, *net.input_shape)).astype(net.dtype)
     (outputs,) = session(model).run(None, {"input": X})
-    assert outputs.dtype == dtype
-    np.testing.assert_allclose(outputs, net(X), atol=50 * np.finfo(dtype).eps)
+    assert outputs.dtype == net.dtype
+    assert onnx.numpy_helper.to_array(model.graph.initializer[0]).dtype == dtype
+    np.testing.assert_allclose(outputs, net(X), atol=50 * np.finfo(net.dtype).eps)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -110,20 +111,47 @@ def test_an_edited_graph_overrules_the_metadata(tmp_path):
     model = opened(Path(__file__).with_name("version_1.onnx"))
     model.graph.node[-1].op_type = "Sigmoid"
     assert cf.load(written(model, tmp_path)).head == "sigmoid"
-    model.graph.node[0].op_type = "Add"
-    with pytest.raises(cf.InputError, match="graph has been changed"):
-        cf.load(written(model, tmp_path))
+    model.graph.node[1].op_type = "Identity"  # in place of the upper clip
+    del model.graph.node[1].input[1]
+    net = cf.load(written(model, tmp_path))
+    assert (net.clip, net.decision, net.class_names[0]) == (None, "min", "left")
+    assert_computes(net, model)
 
 
-def test_a_huge_sparse_layer_fits_only_npz(tmp_path):
-    net = cf.Network([cf.Layer(eye_array(50_000))])
-    net.save(tmp_path / "net.npz")
-    assert cf.load(tmp_path / "net.npz").layers[0].weight.nnz == 50_000
-    with pytest.raises(cf.InputError, match=r"net\.onnx: .*save it as \.npz"):
-        net.save(tmp_path / "net.onnx")
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_huge_sparse_layer_stays_small(ending, tmp_path):
+    size, path = 20_000, tmp_path / f"net{ending}"
+    rows = [
+        eye_array(size),
+        np.arange(size)[None] / size,
+        csr_array((2, size)),
+        eye_array(9, size, k=3),
+    ]
+    net = cf.Network([cf.Layer(vstack([csr_array(part) for part in rows]), 0.5)])
+    net.save(path)
+    assert path.stat().st_size < 80 * size
+    assert (cf.load(path).layers[0].weight != net.layers[0].weight).nnz == 0
+    if ending == ".onnx":
+        assert_computes(net, opened(path))
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("name", ["Convnet_maxpool", "resnet_2b"])
+def test_lowered_public_models_come_back(name, ending, tmp_path):
+    net, path = cf.load(shared(f"public/onnx/{name}.onnx")), tmp_path / f"net{ending}"
+    net.save(path)
+    copy = cf.load(path)
+    for layer, again in zip(net.layers, copy.layers, strict=True):
+        assert (csr_array(layer.weight) != csr_array(again.weight)).nnz == 0
+    assert list(map(repr, copy.activations)) == list(map(repr, net.activations))
+    if ending == ".onnx":
+        assert_computes(net, opened(path))
+
+
+def test_only_two_formats_are_written(tmp_path):
     with pytest.raises(cf.InputError, match=r"net\.nnet: .*\.onnx or \.npz"):
-        net.save(tmp_path / "net.nnet")
-    assert [path.name for path in tmp_path.iterdir()] == ["net.npz"]
+        specimen().save(tmp_path / "net.nnet")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ import json
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from conefold.errors import InputError
+from conefold.formats import limits
 from conefold.formats.files import FETCH_AGAIN
-from conefold.network import Network
+from conefold.network import Mark, Network
 from conefold.sets import Box
 
 KEY = "conefold_network"  # the name of the array in .npz, and of the metadata entry in ONNX
@@ -17,6 +20,7 @@ _BOXES = ("domain", "clip")
 
 class Description(NamedTuple):
     sparse: list[bool]  # one for each layer
+    marks: list[list[Mark]]  # one list for each layer
     options: dict[str, Any]  # the keywords of Network
 
 
@@ -25,6 +29,7 @@ def describe(net: Network) -> str:
     fields = {
         "version": VERSION,
         "sparse": [layer.is_sparse for layer in net.layers],
+        "marks": [[_from_mark(mark) for mark in layer.marks] for layer in net.layers],
         **{name: getattr(net, name) for name in _PLAIN},
         "categories": net.categories and dict(net.categories),
         **{name: _from_box(getattr(net, name)) for name in _BOXES},
@@ -40,10 +45,16 @@ def read_description(text: str | bytes) -> Description:
         options = {name: fields[name] for name in _PLAIN}
         options["categories"] = fields.get("categories")
         options |= {name: _to_box(fields[name]) for name in _BOXES}
-        return Description([bool(flag) for flag in fields["sparse"]], options)
+        sparse = [bool(flag) for flag in fields["sparse"]]
+        listed = fields.get("marks") or [[]] * len(sparse)
+        limits.check_weights(sum(_size(mark) for marks in listed for mark in marks))
+        marks = [
+            [_to_mark(mark) for mark in marks] for marks, _ in zip(listed, sparse, strict=True)
+        ]
+        return Description(sparse, marks, options)
     except InputError:
         raise
-    except (KeyError, RecursionError, TypeError, ValueError):
+    except (KeyError, OverflowError, RecursionError, TypeError, ValueError):
         raise InputError(f"its entry {KEY!r} is damaged; {FETCH_AGAIN}") from None
 
 
@@ -55,6 +66,21 @@ def _check_version(version: int) -> None:
         )
     if version != VERSION:
         raise ValueError(version)
+
+
+def _from_mark(mark: Mark) -> dict[str, Any]:
+    is_whole = len(mark.places) == math.prod(mark.shape)
+    return vars(mark) | {"places": None if is_whole else mark.places.tolist()}
+
+
+def _size(fields: dict[str, Any]) -> int:
+    return abs(math.prod(map(int, fields["shape"])))
+
+
+def _to_mark(fields: dict[str, Any]) -> Mark:
+    places = np.arange(_size(fields)) if fields["places"] is None else fields["places"]
+    name, operator, shape = str(fields["name"]), str(fields["operator"]), fields["shape"]
+    return Mark(name, operator, bool(fields["added"]), tuple(map(int, shape)), places)
 
 
 def _from_box(box: Box | None) -> dict[str, list[float | None]] | None:

@@ -66,7 +66,7 @@ def read_contents(path: Path) -> bytes:
     if not data:
         raise InputError(f"the file is empty; {FETCH_AGAIN}")
     if data[:256].lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        raise InputError("it is a web page, not a model; download the raw file")
+        raise InputError("it is a web page; download the raw file")
     return data
 
 

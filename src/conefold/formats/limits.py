@@ -1,16 +1,20 @@
 """The sizes past which a file is refused, before it can exhaust the memory."""
 
+import math
+from collections.abc import Sequence
+
 from conefold.errors import InputError
 
 MAX_BYTES = 2**29  # of a file once it is unpacked, external data included
 MAX_WEIGHTS = 2**26  # stored in all layers together, or in one constant
 MAX_UNITS = 2**22  # in the input, or in one layer
+MAX_STEPS = 2**16  # nodes of a graph, or operations of a module
 
 
 def check_bytes(count: int) -> None:
     if count > MAX_BYTES:
         raise InputError(
-            f"it unpacks to more than the limit of {MAX_BYTES / 2**20:g} MiB; use a smaller model"
+            f"it unpacks to more than the limit of {MAX_BYTES / 2**20:g} MiB; use a smaller file"
         )
 
 
@@ -20,6 +24,16 @@ def check_weights(count: int) -> None:
             f"it needs {count:,} weights, more than the limit of {MAX_WEIGHTS:,}; "
             "use a smaller model"
         )
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    """Refuse an array that would be too large, before it is made."""
+    check_weights(math.prod(map(int, shape)))
+
+
+def check_steps(count: int) -> None:
+    if count > MAX_STEPS:
+        raise InputError(f"it has more than the limit of {MAX_STEPS:,} steps; use a smaller model")
 
 
 def check_units(count: int) -> None:

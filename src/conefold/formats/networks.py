@@ -1,11 +1,13 @@
-"""Loading and saving a network: the file's ending picks the format."""
+"""Loading a network from a file or a model in memory, and saving it."""
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from conefold.errors import InputError
 from conefold.formats.files import as_path, concerning, file_size, read_contents, whole_file
@@ -13,39 +15,48 @@ from conefold.formats.files import as_path, concerning, file_size, read_contents
 if TYPE_CHECKING:
     from conefold.network import Decision, Network
 
-_ACCEPTED = "a Network, or the path of an .onnx, .nnet or .npz file, which may be gzipped (.gz)"
+_ACCEPTED = (
+    "a Network, a PyTorch module, a fitted scikit-learn model, or the path of an .onnx, .nnet or "
+    ".npz file or of a state dict (.pt, .pth, .safetensors), which may be gzipped (.gz)"
+)
+_MENDS = {
+    (".h5", ".keras", ".pb", ".tflite"): "export the model as ONNX",
+    (".joblib", ".pickle", ".pkl"): "unpickling could run code, so open it yourself if you trust "
+    "it, and pass the model to conefold.load",
+}
 
 
 def load(
     source: object, *, decision: Decision | None = None, input_shape: Sequence[int] | None = None
 ) -> Network:
-    """The network in an `.onnx`, `.nnet` or `.npz` file, which may be gzipped.
+    """The network of a model file, a PyTorch module or a fitted scikit-learn model.
 
-    A `Network` is returned as it is. `decision` is "max" if the largest output wins and "min" for
-    a network of costs. By default it is what conefold saved in the file, or else "max".
-    `input_shape` is the shape of one sample, without a batch axis.
+    Files are `.onnx`, `.nnet`, `.npz`, or the state dict of a plain MLP in `.pt`, `.pth` or
+    `.safetensors`; each may be gzipped. A `Network` is returned as it is.
 
-    Whatever cannot be read faithfully raises `InputError`. No code from the file is ever run.
+    Args:
+        decision: "max" if the largest output wins, "min" for a network of costs. By default it is
+            what the source says, or else "max".
+        input_shape: the shape of one sample, without a batch axis, where the source leaves it open.
+
+    Whatever cannot be read faithfully raises `InputError`. No code from a file is ever run.
     """
     from dataclasses import replace
 
     import numpy as np
 
-    from conefold.network import Network
-
-    if isinstance(source, Network):
-        net = source
-    elif isinstance(source, str | os.PathLike):
-        path = as_path(source)
-        # A NaN or an overflow is refused where it would enter a layer, so a warning adds nothing.
-        with concerning(f"cannot load {path}"), np.errstate(all="ignore"):
-            net = _read(path)
-    elif isinstance(fitted := getattr(source, "network_", None), Network):
-        net = fitted
-    else:
-        raise InputError(f"cannot load a value of type {type(source).__name__}; give {_ACCEPTED}")
-    if input_shape is not None:
-        net = replace(net, input_shape=tuple(input_shape))
+    shape = None if input_shape is None else _as_shape(input_shape)
+    # A NaN or an overflow is refused where it would enter a layer, so a warning adds nothing.
+    with np.errstate(all="ignore"):
+        if isinstance(source, str | os.PathLike):
+            path = as_path(source)
+            with concerning(f"cannot load {path}"):
+                net = _read(path, shape)
+        else:
+            with concerning(f"cannot load the {type(source).__name__}"):
+                net = _convert(source, shape)
+    if shape is not None:
+        net = replace(net, input_shape=shape)
     return net if decision is None else replace(net, decision=decision)
 
 
@@ -58,13 +69,53 @@ def save_network(net: Network, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(data)
 
 
-def _read(path: Path) -> Network:
+def _as_shape(given: Any) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, given if hasattr(given, "__iter__") else [given]))
+    except TypeError:
+        shape = ()
+    if min(shape, default=0) < 1:
+        raise InputError(
+            f"input_shape is {given!r}; give the positive sizes of one sample's axes, without "
+            "the batch axis, such as (3, 32, 32)"
+        )
+    return shape
+
+
+def _convert(source: object, shape: tuple[int, ...] | None) -> Network:
+    from conefold.network import Network
+
+    if isinstance(source, Network):
+        return source
+    if isinstance(fitted := getattr(source, "network_", None), Network):
+        return fitted
+    if _is_instance(source, "torch.nn", "Module"):
+        from conefold.formats.pytorch.modules import from_module
+
+        return from_module(source, shape)
+    if _is_instance(source, "sklearn.base", "BaseEstimator"):
+        from conefold.formats.scikit import from_estimator
+
+        return from_estimator(source)
+    if isinstance(source, Mapping):
+        from conefold.formats.state_dicts import from_state_dict
+
+        return from_state_dict(source, is_ordered=True)
+    raise InputError(f"it is no model that conefold knows; give {_ACCEPTED}")
+
+
+def _is_instance(source: object, module: str, name: str) -> bool:
+    """A library that nobody has imported cannot have made `source`, so it stays unimported."""
+    return isinstance(source, getattr(sys.modules.get(module), name, ()))
+
+
+def _read(path: Path, shape: tuple[int, ...] | None) -> Network:
     file_size(path)  # a missing file or a folder is better news than a wrong ending
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(".onnx"):
         from conefold.formats.onnx.reader import read_onnx
 
-        return read_onnx(read_contents(path), path)
+        return read_onnx(read_contents(path), path, shape)
     if name.endswith(".nnet"):
         from conefold.formats.nnet import read_nnet
 
@@ -73,7 +124,14 @@ def _read(path: Path) -> Network:
         from conefold.formats.npz import read_npz
 
         return read_npz(read_contents(path))
-    raise InputError(f"its ending names no format that conefold reads; give {_ACCEPTED}")
+    if name.endswith((".pt", ".pth", ".safetensors")):
+        from conefold.formats.checkpoints import read_pt, read_safetensors
+
+        return (read_safetensors if name.endswith(".safetensors") else read_pt)(read_contents(path))
+    mends = (mend for endings, mend in _MENDS.items() if name.endswith(endings))
+    raise InputError(
+        f"its ending names no format that conefold reads; {next(mends, f'give {_ACCEPTED}')}"
+    )
 
 
 def _encode(net: Network, ending: str) -> bytes:

@@ -104,7 +104,8 @@ def _read_versioned(arrays: Arrays) -> Network:
     for index, sparse in enumerate(description.sparse):
         with concerning(f"layer {index}"):
             weight = (_take_sparse if sparse else _take)(arrays, f"W{index}")
-            layers.append(Layer(weight, _take(arrays, f"b{index}"), _take(arrays, f"slope{index}")))
+            bias, slope = _take(arrays, f"b{index}"), _take(arrays, f"slope{index}")
+            layers.append(Layer(weight, bias, slope, marks=description.marks[index]))
     return Network(layers, **description.options)
 
 

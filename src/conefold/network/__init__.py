@@ -2,6 +2,7 @@
 
 from conefold.network.heads import Head
 from conefold.network.layer import Layer
+from conefold.network.marks import Activation, Mark
 from conefold.network.network import Decision, Network
 
-__all__ = ["Decision", "Head", "Layer", "Network"]
+__all__ = ["Activation", "Decision", "Head", "Layer", "Mark", "Network"]

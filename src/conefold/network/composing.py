@@ -9,6 +9,7 @@ import numpy as np
 
 from conefold.errors import InputError
 from conefold.network.layer import Layer
+from conefold.network.marks import Mark
 from conefold.network.matrices import Entries, assemble, diagonal, entries_of
 from conefold.sets import Box
 
@@ -59,6 +60,7 @@ def _carrying(layer: Layer, count: int, start: int) -> Layer:
         assemble(parts, shape, sparse=layer.is_sparse or None),
         np.concatenate([np.zeros(count), layer.bias]),
         np.concatenate([np.ones(count), layer.slope]),
+        marks=layer.marks,
     )
 
 
@@ -66,16 +68,17 @@ def _clipping(box: Box | None) -> list[Layer]:
     """Layers for x + relu(lower − x) − relu(x − upper), which is exactly x within the box."""
     if box is None:
         return []
-    size, bounds = box.n_coordinates, np.concatenate([box.lower, box.upper])
+    size, bounds = box.n_coordinates, np.column_stack([box.lower, box.upper]).ravel()
     (finite,) = np.nonzero(np.isfinite(bounds))
     if not len(finite):
         return []
-    units, inputs = size + np.arange(len(finite)), finite % size
-    signs = np.where(finite < size, -1.0, 1.0)
+    units, inputs = size + np.arange(len(finite)), finite // 2
+    signs = np.where(finite % 2, 1.0, -1.0)
     same, width = diagonal(np.ones(size)), size + len(finite)
     excess = Layer(
         assemble([same, Entries(units, inputs, signs)], (width, size)),
         np.concatenate([np.zeros(size), 0.0 - signs * bounds[finite]]),
         slope=np.arange(width) < size,
+        marks=[Mark("clip", "input clip", True, (size, 2), finite)],
     )
     return [excess, Layer(assemble([same, Entries(inputs, units, -signs)], (size, width)), slope=1)]

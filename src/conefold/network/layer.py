@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_floats, as_points, read_only
 from conefold.errors import InputError
+from conefold.network.marks import Mark
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
@@ -23,7 +26,8 @@ class Layer:
 
     `weight` is (outputs, inputs), dense or scipy-sparse. `bias` and `slope` are (outputs,), or one
     number for all units. Slope 0 is ReLU, 0.01 leaky, −1 the absolute value; a unit of slope 1
-    passes its value through and never cuts.
+    passes its value through and never cuts. `marks`, which importers set, tell where in the user's
+    model the units that can cut came from.
 
     >>> Layer([[1.0], [1.0], [1.0]], 0.0, slope=[0.0, -1.0, 1.0])([-2.0]).tolist()
     [0.0, 2.0, -2.0]
@@ -32,17 +36,21 @@ class Layer:
     weight: Matrix
     bias: Floats
     slope: Floats
+    marks: tuple[Mark, ...]
 
     def __init__(
         self,
         weight: ArrayLike | sparray[Any, Any] | spmatrix[Any],
         bias: ArrayLike = 0.0,
         slope: ArrayLike = 0.0,
+        *,
+        marks: Iterable[Mark] = (),
     ) -> None:
         matrix = _as_matrix(weight)
         object.__setattr__(self, "weight", matrix)
         object.__setattr__(self, "bias", _per_unit(bias, "bias", matrix.shape))
         object.__setattr__(self, "slope", _per_unit(slope, "slope", matrix.shape))
+        object.__setattr__(self, "marks", _as_marks(marks, self.can_cut))
 
     @property
     def n_inputs(self) -> int:
@@ -60,6 +68,12 @@ class Layer:
     def can_cut(self) -> Booleans:
         """(outputs,): the units that bend at zero."""
         return np.not_equal(self.slope, 1.0)
+
+    def marked(self, marks: Iterable[Mark]) -> Layer:
+        """The same layer with other marks."""
+        layer = copy.copy(self)
+        object.__setattr__(layer, "marks", _as_marks(marks, self.can_cut))
+        return layer
 
     def __call__(self, X: ArrayLike) -> Floats:
         """The outputs (n, outputs) for the points `X` (n, inputs)."""
@@ -106,6 +120,16 @@ def _as_sparse(weight: Any) -> csr_array[np.float64]:
     read_only(matrix.indices)
     read_only(matrix.indptr)
     return matrix
+
+
+def _as_marks(given: Iterable[Mark], can_cut: Booleans) -> tuple[Mark, ...]:
+    marks = tuple(given)
+    n_marked = sum(len(mark.places) for mark in marks)
+    if marks and n_marked != can_cut.sum():
+        raise InputError(
+            f"the marks cover {n_marked} units, but {can_cut.sum()} can cut; pass marks=()"
+        )
+    return marks
 
 
 def _per_unit(values: ArrayLike, name: str, weight_shape: tuple[int, ...]) -> Floats:

@@ -38,13 +38,18 @@ def entries_of(matrix: Matrix) -> Entries:
     return Entries(rows, matrix.indices.astype(np.int64), matrix.data)
 
 
+def is_worth_sparse(shape: tuple[int, int], n_entries: int) -> bool:
+    """Whether the matrix is large and more than three quarters empty."""
+    return shape[0] * shape[1] > max(_LARGEST_DENSE, 4 * n_entries)
+
+
 def assemble(
     parts: Sequence[Entries], shape: tuple[int, int], *, sparse: bool | None = None
 ) -> Matrix:
-    """The matrix of `parts`: by default sparse if it is large and three quarters empty."""
+    """The matrix of `parts`, by default sparse where that is worth it."""
     rows, columns, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if sparse is None:
-        sparse = shape[0] * shape[1] > max(_LARGEST_DENSE, 4 * len(values))
+        sparse = is_worth_sparse(shape, len(values))
     if not sparse:
         dense = np.zeros(shape)
         dense[rows, columns] = values

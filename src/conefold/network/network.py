@@ -13,11 +13,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Floats, Integers, as_points
+from conefold.arrays import Booleans, Floats, Integers, as_points
 from conefold.errors import InputError
 from conefold.network import composing
 from conefold.network.heads import Head, apply_head
-from conefold.network.layer import Layer, forward
+from conefold.network.layer import Layer, activation_name, forward
+from conefold.network.marks import Activation, Mark, activations_of
 from conefold.network.names import as_categories, as_names
 from conefold.sets import Box
 
@@ -119,6 +120,33 @@ class Network:
         """The number of units that can cut, which is the length of a pattern."""
         return sum(int(layer.can_cut.sum()) for layer in self.layers)
 
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """The steps of the user's model that bend, each with its columns of a pattern."""
+        return activations_of(
+            mark
+            for index, layer in enumerate(self.layers)
+            for mark in layer.marks or _plain_marks(layer, f"layer{index}")
+        )
+
+    def split_pattern(self, patterns: ArrayLike) -> dict[str, Booleans]:
+        """A pattern (units,), or several (n, units), by the names and shapes of `activations`.
+
+        >>> net = Network.from_arrays([np.eye(2), [[1, 1]], [[1]]], [[0, 0], [-1], [0]])
+        >>> net.split_pattern([True, False, True])
+        {'layer0': array([ True, False]), 'layer1': array([ True])}
+        """
+        given = np.asarray(patterns)
+        if given.shape[-1:] != (self.n_units,) or not np.isin(given, (0, 1)).all():
+            raise InputError(
+                f"a pattern of this network is {self.n_units} booleans, but the array has shape "
+                f"{given.shape} and type {given.dtype}; pass region.pattern or regions.patterns"
+            )
+        return {
+            step.name: (given[..., step.columns] != 0) & (step.columns >= 0)
+            for step in self.activations
+        }
+
     def __call__(self, X: ArrayLike) -> Floats:
         """The model's outputs (n, outputs) for the points `X` (n, inputs), head included."""
         return apply_head(self.head, self.logits(X))
@@ -177,10 +205,23 @@ class Network:
 
         save_network(self, path)
 
+    def to_torch(self) -> Any:
+        """A trainable `torch.nn.Module` that computes the same. `conefold.load` takes it back."""
+        from conefold.formats.pytorch import to_torch
+
+        return to_torch(self)
+
     def __repr__(self) -> str:
         widths = "-".join(map(str, [self.n_inputs, *(layer.n_outputs for layer in self.layers)]))
         head = f", head={self.head!r}" if self.head else ""
         return f"Network({widths}{head}, decision={self.decision!r})"
+
+
+def _plain_marks(layer: Layer, name: str) -> list[Mark]:
+    places = np.flatnonzero(layer.can_cut)
+    if not len(places):
+        return []
+    return [Mark(name, activation_name(layer), False, (layer.n_outputs,), places)]
 
 
 def _as_chain(layers: Iterable[Layer]) -> tuple[Layer, ...]:

@@ -1,5 +1,7 @@
 """ONNX files.
 
-`reader` opens a model, and `graph` interprets it on constants and symbolic tensors. To handle a new
-operator, write a function from a `Node` and its inputs to its output, and list it in `operators`.
+`reader` opens a model, `parsing` gives its graph, and `graph` interprets that on constants and
+symbolic tensors. To handle a new operator, write a function from a `Node` and its inputs to its
+output, and list it in `operators`. `drafting` makes the graph of a saved network, which `writer`
+encodes and `restoring` recognises.
 """

@@ -1,44 +1,48 @@
-"""Affine operators that act entry by entry."""
+"""Operators that act entry by entry, and reductions."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
-from conefold.arrays import Floats, as_floats
 from conefold.errors import InputError
-from conefold.formats import limits
-from conefold.formats.onnx.node import Constant, Node, Value, constant, numbers, reshaped
+from conefold.formats.lowering import algebra, bends
+from conefold.formats.lowering.symbolic import Symbolic
+from conefold.formats.lowering.values import Value, constant, reshaped
+from conefold.formats.onnx.node import Node
 from conefold.formats.onnx.shapes import TRAINING
-from conefold.formats.symbolic import Symbolic
 
 
 def add(node: Node, a: Value, b: Value) -> Value:
-    return total(a, _aligned(node, a, b))
+    return algebra.add(a, _aligned(node, a, b))
 
 
 def subtract(node: Node, a: Value, b: Value) -> Value:
-    return total(a, negate(node, _aligned(node, a, b)))
+    return algebra.subtract(a, _aligned(node, a, b))
 
 
 def multiply(node: Node, a: Value, b: Value) -> Value:
-    return _combine(a, _aligned(node, a, b), np.multiply, Symbolic.scaled)
+    return algebra.multiply(a, _aligned(node, a, b))
 
 
 def divide(node: Node, a: Value, b: Value) -> Value:
     divisor = constant(_aligned(node, a, b), "divisor")
-    if not divisor.all():
-        raise InputError("it divides by zero; correct the divisor")
-    return _combine(a, divisor, _quotient, lambda x, by: x.scaled(as_floats(1 / by, "1 / divisor")))
+    quotient = algebra.divide(a, divisor)
+    if isinstance(a, Symbolic) or a.dtype.kind == "f":
+        return quotient
+    return np.asarray((a - np.fmod(a, divisor)) // divisor)  # ONNX rounds integers towards zero
 
 
 def negate(node: Node, x: Value) -> Value:
-    return x.scaled(np.array(-1.0)) if isinstance(x, Symbolic) else np.asarray(-x)
+    return algebra.negate(x)
 
 
-def square_root(node: Node, x: Value) -> Value:
-    return np.asarray(np.sqrt(constant(x, "operand")))
+def sum_(node: Node, first: Value, *others: Value) -> Value:
+    return reduce(algebra.add, others, first)
+
+
+def mean(node: Node, first: Value, *others: Value) -> Value:
+    return algebra.divide(sum_(node, first, *others), np.array(1 + len(others), np.float32))
 
 
 def batch_norm(node: Node, x: Value, scale: Value, bias: Value, mean: Value, var: Value) -> Value:
@@ -47,48 +51,47 @@ def batch_norm(node: Node, x: Value, scale: Value, bias: Value, mean: Value, var
         raise InputError(TRAINING)
     channels = x.shape[1] if x.ndim > 1 else 1
     shape = (channels, *[1] * (x.ndim - 2)) if node.get("spatial", 1) else x.shape[1:]
-    gain, shift, centre, variance = (
-        numbers(value, role).reshape(shape)
-        for value, role in ((scale, "scale"), (bias, "bias"), (mean, "mean"), (var, "variance"))
-    )
-    spread = variance + node.get("epsilon", float(np.float32(1e-5)))
-    if (spread <= 0).any():
-        raise InputError("its variance plus epsilon is not positive; correct the variance")
-    scaled = _combine(total(x, -centre), gain / np.sqrt(spread), np.multiply, Symbolic.scaled)
-    return total(scaled, shift)
+    epsilon = node.get("epsilon", float(np.float32(1e-5)))
+    return algebra.normalise(x, (scale, bias, mean, var), epsilon, shape)
 
 
-def total(a: Value, b: Value) -> Value:
-    """a + b, with NumPy's broadcasting."""
-    return _combine(a, b, np.add, Symbolic.plus)
+def scaler(node: Node, x: Value) -> Value:
+    offset, scale = (np.array(node.need(name), np.float32) for name in ("offset", "scale"))
+    return algebra.multiply(algebra.subtract(x, offset), scale)
 
 
-def _combine(
-    a: Value,
-    b: Value,
-    on_constants: Callable[[Constant, Constant], Any],
-    on_symbolic: Callable[[Symbolic, Floats], Symbolic],
-) -> Value:
-    """Broadcast and combine two values. If one is symbolic, it goes first."""
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    limits.check_weights(math.prod(shape))
-    if isinstance(a, Symbolic):
-        tensor, other = a, b
-    elif isinstance(b, Symbolic):
-        tensor, other = b, a
-    else:
-        return np.asarray(on_constants(a, b))
-    if isinstance(other, Symbolic):
-        raise InputError(
-            "both operands depend on the model's input, as in a skip connection or a gate; "
-            "export a plain chain of layers"
-        )
-    tensor = tensor.rearranged(lambda array: np.broadcast_to(array, shape))
-    return on_symbolic(tensor, numbers(other, "constant"))
+def imputer(node: Node, x: Value) -> Value:
+    """Filling in NaN changes nothing at the points that a network takes."""
+    if not (isinstance(x, Symbolic) and math.isnan(node.get("replaced_value_float", 0.0))):
+        raise InputError("it replaces a number by another, which is a jump; leave it out")
+    return x
+
+
+def reduction(node: Node, x: Value, axes: Value | None = None) -> Value:
+    chosen = node.listed("axes", axes)
+    if not chosen and not node.get("noop_with_empty_axes", 0):
+        chosen = list(range(x.ndim))
+    if node.operator == "ReduceL1":
+        x = bends.bend(node.site, x, np.array(-1.0))
+    groups = algebra.grouped(x, chosen, keep=bool(node.get("keepdims", 1)))
+    match node.operator:
+        case "ReduceSum" | "ReduceL1":
+            return algebra.total(groups)
+        case "ReduceMean":
+            return algebra.mean(groups)
+        case "ReduceMax":
+            return bends.largest(node.site, groups)
+        case "ReduceMin":
+            return bends.smallest(node.site, groups)
+    array = constant(groups, "operand")
+    result = np.linalg.norm(array, axis=-1) if node.operator == "ReduceL2" else array.prod(axis=-1)
+    return np.asarray(result).astype(array.dtype)
 
 
 def _aligned(node: Node, a: Value, b: Value) -> Value:
     """`b` as NumPy must see it: in opset 6, `axis` says which axis of `a` it starts at."""
+    for name in node.attributes if node.opset >= 7 else ():
+        raise InputError(f"its attribute {name!r} ended with opset 6; export the model again")
     if not node.get("broadcast", 0) or node.get("axis") is None or b.size == 1:
         return b
     axis = node.get("axis")
@@ -96,9 +99,3 @@ def _aligned(node: Node, a: Value, b: Value) -> Value:
     if not 0 <= trailing <= a.ndim - b.ndim:
         raise ValueError(f"axis {axis} is out of range")
     return reshaped(b, b.shape + (1,) * trailing)
-
-
-def _quotient(a: Constant, b: Constant) -> Any:
-    if a.dtype.kind == "f":
-        return a / b
-    return (a - np.fmod(a, b)) // b  # ONNX rounds towards zero

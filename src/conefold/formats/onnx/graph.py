@@ -1,151 +1,125 @@
 """Interpreting a graph on constants and symbolic tensors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, defs
 
 from conefold.errors import InputError
 from conefold.formats import limits
 from conefold.formats.files import FETCH_AGAIN, concerning
-from conefold.formats.onnx.node import Headed, Node, Value
-from conefold.formats.onnx.operators import OPERATORS
-from conefold.formats.symbolic import Symbolic
+from conefold.formats.lowering.endings import Headed
+from conefold.formats.lowering.symbolic import Symbolic
+from conefold.formats.lowering.values import Value, constant
+from conefold.formats.onnx.node import Graph, Node
+from conefold.formats.onnx.operators import OPERATORS, check_signature
 
-Values = dict[str, Value | Headed]
-_LISTS: dict[int, type] = {AttributeProto.FLOATS: float, AttributeProto.INTS: int}
-_SINGLES: dict[int, type] = {
-    AttributeProto.FLOAT: float,
-    AttributeProto.INT: int,
-    AttributeProto.STRING: bytes,
-    AttributeProto.TENSOR: np.ndarray,
-}
+Result = Value | Headed
 
 
-def evaluate(nodes: list[Node], given: Values, output: str) -> Value | Headed:
-    """The value named `output`, from the `given` input and constants."""
-    needed = _in_order(nodes, given, output)
+def evaluate(graph: Graph, outer: Mapping[str, Result]) -> list[Result]:
+    """The graph's outputs; `outer` holds its input, or what a branch takes from around it."""
+    values: dict[str, Result] = {**outer, **graph.constants}
+    needed = _in_order(graph, values)
     _check_operators(needed)
-    values, computed_bytes = dict(given), 0
-    last_reader = {name: node for node in needed for name in node.inputs}
+    last_reader: dict[str, Node | None] = {name: node for node in needed for name in node.reads}
+    last_reader |= dict.fromkeys(graph.outputs)
+    computed_bytes = 0
     for node in needed:
-        inputs = [values[name] if name else None for name in node.inputs]
-        result = values[node.outputs[0]] = _run(node, inputs)
-        if isinstance(result, np.ndarray) and result.base is None:
-            computed_bytes += result.nbytes
-            limits.check_bytes(computed_bytes)
-        for name in node.inputs:
+        results = _branch(node, values) if node.operator == "If" else _run(node, values)
+        for name in node.outputs[len(results) :]:
+            if name in last_reader:
+                raise InputError(
+                    f"{node.label}: only its first output is handled, but {name!r} is used; "
+                    "export the model in evaluation mode, and without indices"
+                )
+        values.update(zip(node.outputs, results, strict=False))
+        computed_bytes += sum(
+            r.nbytes for r in results if isinstance(r, np.ndarray) and r.base is None
+        )
+        limits.check_bytes(computed_bytes)
+        for name in node.reads:
             if last_reader[name] is node:
                 values.pop(name, None)
-    return values[output]
+    return [values[name] for name in graph.outputs]
 
 
-def _in_order(nodes: list[Node], given: Values, output: str) -> list[Node]:
-    """The nodes that `output` depends on, each after those that it reads."""
-    maker = _makers(nodes, given)
-    reads: dict[str, list[str]] = {}
-    waiting = [output]
+def _in_order(graph: Graph, given: Mapping[str, Result]) -> list[Node]:
+    """The nodes that the outputs depend on: in the file's order, if each follows what it reads."""
+    maker = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs if name}
+    for name in maker.keys() & given.keys():
+        raise InputError(f"the graph defines the value {name!r} twice; {FETCH_AGAIN}")
+    sources: dict[int, list[int]] = {}
+    waiting = [name for name in graph.outputs if name not in given]
     while waiting:
         name = waiting.pop()
-        if name in given or name in reads:
-            continue
         if name not in maker:
             raise InputError(f"nothing in the graph gives the value {name!r}; {FETCH_AGAIN}")
-        reads[name] = [source for source in maker[name].inputs if source]
-        waiting += reads[name]
+        if maker[name] not in sources:
+            reads = [each for each in graph.nodes[maker[name]].reads if each not in given]
+            sources[maker[name]] = [maker[each] for each in reads if each in maker]
+            waiting += reads
+    if all(source < at for at, listed in sources.items() for source in listed):
+        return [graph.nodes[at] for at in sorted(sources)]
     try:
-        names = [name for name in TopologicalSorter(reads).static_order() if name in reads]
+        return [graph.nodes[at] for at in TopologicalSorter(sources).static_order()]
     except CycleError:
         raise InputError(f"the graph has a cycle; {FETCH_AGAIN}") from None
-    for name in names:
-        if maker[name].operator in OPERATORS and name != maker[name].outputs[0]:
-            raise InputError(
-                f"{maker[name].label}: only its first output is handled, but {name!r} is used; "
-                "export the model in evaluation mode"
-            )
-    return [maker[name] for name in names]
-
-
-def _makers(nodes: list[Node], given: Values) -> dict[str, Node]:
-    maker: dict[str, Node] = {}
-    for node in nodes:
-        for name in filter(None, node.outputs):
-            if name in maker or name in given:
-                raise InputError(f"the graph defines the value {name!r} twice; {FETCH_AGAIN}")
-            maker[name] = node
-    return maker
 
 
 def _check_operators(nodes: Iterable[Node]) -> None:
     """Name all the operators that are not handled at once, to save the user a round for each."""
     unknown: dict[str, str] = {}
     for node in nodes:
-        if node.operator not in OPERATORS:
+        if node.operator not in OPERATORS and node.operator != "If":
             unknown.setdefault(node.operator, node.label)
     if unknown:
         raise InputError(
-            f"conefold does not handle {', '.join(unknown.values())}; export a model of dense "
-            "layers with Relu, LeakyRelu, PRelu or Abs between them"
+            f"conefold does not handle {', '.join(unknown.values())}; export a model of affine "
+            "steps, with ReLU or its kin, clips and maxima between them"
         )
 
 
-def _run(node: Node, inputs: list[Value | Headed | None]) -> Value | Headed:
-    for position, value in enumerate(inputs):
-        if isinstance(value, Headed) and (position or not OPERATORS[node.operator].after_head):
-            raise InputError(
-                f"{value.label} is not piecewise linear, so it may only end the network, but it "
-                f"feeds {node.label}; use Relu, LeakyRelu, PRelu or Abs in hidden layers, and "
-                "export the model without any steps that follow its last activation"
-            )
-    result = _apply(node, [each.logits if isinstance(each, Headed) else each for each in inputs])
-    if inputs and isinstance(inputs[0], Headed) and isinstance(result, Symbolic):
-        return replace(inputs[0], logits=result)
-    return result
-
-
-def _apply(node: Node, inputs: list[Value | None]) -> Value | Headed:
+def _branch(node: Node, values: Mapping[str, Result]) -> list[Result]:
     with concerning(node.label):
-        _check_signature(node)
+        condition = values[node.inputs[0]] if len(node.inputs) == 1 and node.inputs[0] else None
+        branches = [node.need("else_branch"), node.need("then_branch")]
+        is_sound = len(node.attributes) == 2 and all(isinstance(each, Graph) for each in branches)
+        if condition is None or not is_sound:
+            raise InputError(f"it needs one condition and two branches; {FETCH_AGAIN}")
+        if isinstance(condition, Headed):
+            raise condition.misplaced(node.label)
+        chosen: Graph = branches[bool(constant(condition, "condition").all())]
+        return evaluate(chosen, {name: values[name] for name in chosen.captured})
+
+
+def _run(node: Node, values: Mapping[str, Result]) -> list[Result]:
+    inputs = [values[name] if name else None for name in node.inputs]
+    with concerning(node.label):
+        check_signature(node)
+    for position, value in enumerate(inputs):
+        if isinstance(value, Headed) and node.operator in ("Log", "Exp"):
+            return [value.followed_by(node.operator.lower(), node.label)]
+        if isinstance(value, Headed) and (position or not OPERATORS[node.operator].after_head):
+            raise value.misplaced(node.label)
+    results = _apply(node, [each.logits if isinstance(each, Headed) else each for each in inputs])
+    if inputs and isinstance(inputs[0], Headed) and isinstance(results[0], Symbolic):
+        return [replace(inputs[0], logits=results[0])]
+    return results
+
+
+def _apply(node: Node, inputs: list[Value | None]) -> list[Result]:
+    with concerning(node.label):
         try:
-            return OPERATORS[node.operator].run(node, *inputs)
+            result = OPERATORS[node.operator].run(node, *inputs)
         except InputError:
             raise
-        except (IndexError, OverflowError, TypeError, ValueError) as error:
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # NumPy checks shapes and axes for the operators; its message says which do not fit.
             shapes = ", ".join(str(value.shape) for value in inputs if value is not None)
             raise InputError(
                 f"it cannot take inputs of shapes {shapes} ({error}); "
                 "check the model's shapes and export it again"
             ) from None
-
-
-def _check_signature(node: Node) -> None:
-    """Hold the node to its operator's definition in the model's opset, and to what is handled."""
-    try:
-        schema = defs.get_schema(node.operator, node.opset)
-    except defs.SchemaError:
-        raise InputError(f"opset {node.opset} has no such operator; {FETCH_AGAIN}") from None
-    for name in node.attributes:
-        if name not in OPERATORS[node.operator].attributes or name not in schema.attributes:
-            raise InputError(
-                f"its attribute {name!r} is not handled in opset {node.opset}; "
-                "export the model without it"
-            )
-    for name, attribute in schema.attributes.items():
-        if attribute.required and name not in node.attributes:
-            raise InputError(f"its attribute {name!r} is missing; {FETCH_AGAIN}")
-        if name in node.attributes and not _has_type(node.get(name), attribute.type):
-            raise InputError(f"its attribute {name!r} has the wrong type; {FETCH_AGAIN}")
-    required = node.inputs if node.operator == "Concat" else node.inputs[: schema.min_input]
-    if not (schema.min_input <= len(node.inputs) <= schema.max_input and all(required)):
-        raise InputError(f"it has the wrong number of inputs for opset {node.opset}; {FETCH_AGAIN}")
-
-
-def _has_type(value: object, declared: Any) -> bool:
-    onnx_type = int(declared)
-    if onnx_type in _LISTS:
-        return isinstance(value, list) and all(isinstance(x, _LISTS[onnx_type]) for x in value)
-    return isinstance(value, _SINGLES[onnx_type])
+    return [*result] if isinstance(result, list) else [result]

@@ -1,57 +1,61 @@
-"""Groups of nodes that together mean one thing. `writer` uses both."""
+"""Groups of nodes that together mean one thing."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from conefold.errors import InputError
-from conefold.formats.onnx.graph import Values
-from conefold.formats.onnx.node import Node
-from conefold.sets import Box
+from conefold.formats.lowering.values import Constant
+from conefold.formats.onnx.node import Graph, Node
 
 
-def with_prelus(nodes: list[Node], given: Values) -> list[Node]:
-    """`nodes`, with PRelu(z, slope) in place of each Where(Greater(z, 0), z, Mul(z, slope))."""
-    maker = {node.outputs[0]: node for node in nodes if node.outputs}
-    return [_as_prelu(node, maker, given) or node for node in nodes]
+class Wiring:
+    """Which node or constant each name stands for."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._constants = graph.constants
+        self._makers = {node.outputs[0]: node for node in graph.nodes if node.outputs}
+
+    def origin(self, name: str, *skipped: str) -> str:
+        """The name before any Identity, and before any of the `skipped` operators."""
+        for _ in self._makers:  # bounded, since a damaged graph may have a cycle
+            node = self._makers.get(name)
+            if node is None or node.operator not in ("Identity", *skipped) or not node.inputs:
+                break
+            name = node.inputs[0]
+        return name
+
+    def maker(self, name: str, n_inputs: int, *operators: str) -> Node | None:
+        """The node that gives `name`, if it is one of `operators` and has `n_inputs` inputs."""
+        node = self._makers.get(self.origin(name))
+        return (
+            node if node and node.operator in operators and len(node.inputs) == n_inputs else None
+        )
+
+    def constant(self, name: str) -> Constant | None:
+        literal = self.maker(name, 0, "Constant")
+        if literal and len(literal.attributes) == 1:
+            return np.asarray(*literal.attributes.values())
+        return self._constants.get(self.origin(name))
+
+    def is_number(self, name: str, number: float) -> bool:
+        array = self.constant(name)
+        return array is not None and array.shape in ((), (1,)) and bool(array.item() == number)
 
 
-def without_clip(
-    nodes: list[Node], given: Values, source: str, shape: tuple[int, ...]
-) -> tuple[list[Node], Box]:
-    """The nodes after a leading Min(Max(source, lower), upper), and the box that it clips to."""
-    if len(nodes) >= 2 and nodes[0].outputs:
-        raised, lowered, *rest = nodes
-        lower = given.get(_other_operand(raised, "Max", source))
-        upper = given.get(_other_operand(lowered, "Min", raised.outputs[0]))
-        reads_unclipped = any(source in node.inputs for node in rest)
-        if (
-            isinstance(lower, np.ndarray)
-            and isinstance(upper, np.ndarray)
-            and lower.shape == upper.shape == shape
-            and not reads_unclipped
-        ):
-            bypass = replace(lowered, operator="Identity", inputs=(source,))
-            return [bypass, *rest], Box(lower, upper)
-    raise InputError(
-        "conefold saved it with clipped inputs, but its graph has been changed since; "
-        "load the file as it was saved"
-    )
+def with_prelus(graph: Graph) -> Graph:
+    """`graph`, with PRelu(z, slope) in place of each Where(z > 0, z, z·slope)."""
+    wiring = Wiring(graph)
+    return graph._replace(nodes=[_as_prelu(node, wiring) or node for node in graph.nodes])
 
 
-def _as_prelu(node: Node, maker: dict[str, Node], given: Values) -> Node | None:
+def _as_prelu(node: Node, wiring: Wiring) -> Node | None:
     if node.operator != "Where" or len(node.inputs) != 3:
         return None
     condition, z, otherwise = node.inputs
-    zero = given.get(_other_operand(maker.get(condition), "Greater", z))
-    slope = _other_operand(maker.get(otherwise), "Mul", z)
-    if slope and isinstance(zero, np.ndarray) and zero.shape == () and zero == 0:
-        return replace(node, operator="PRelu", inputs=(z, slope))
-    return None
-
-
-def _other_operand(node: Node | None, operator: str, first: str) -> str:
-    """The name of b if the node is operator(first, b), and otherwise ""."""
-    if node is None or node.operator != operator or node.attributes or len(node.inputs) != 2:
-        return ""
-    return node.inputs[1] if node.inputs[0] == first else ""
+    test = wiring.maker(condition, 2, "Greater", "GreaterOrEqual")
+    product = wiring.maker(otherwise, 2, "Mul")
+    if not (test and product and z in product.inputs) or test.attributes or product.attributes:
+        return None
+    if test.inputs[0] != z or not wiring.is_number(test.inputs[1], 0):
+        return None
+    return replace(node, operator="PRelu", inputs=(z, product.inputs[product.inputs[0] == z]))

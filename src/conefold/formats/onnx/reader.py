@@ -3,76 +3,44 @@
 from pathlib import Path
 from typing import Any
 
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
-
 from conefold.errors import InputError
 from conefold.formats.description import KEY, Description, read_description
-from conefold.formats.files import FETCH_AGAIN, concerning
-from conefold.formats.onnx.graph import Values, evaluate
-from conefold.formats.onnx.idioms import with_prelus, without_clip
-from conefold.formats.onnx.node import Headed, Node, Value
+from conefold.formats.files import concerning
+from conefold.formats.lowering.endings import finish
+from conefold.formats.lowering.symbolic import Shape, Symbolic
+from conefold.formats.onnx.graph import evaluate
+from conefold.formats.onnx.idioms import with_prelus
+from conefold.formats.onnx.labels import find_tails, options_from
+from conefold.formats.onnx.messages import GraphProto, ModelProto, ValueInfoProto
+from conefold.formats.onnx.parsing import opset_of, parse_model, read_graph
+from conefold.formats.onnx.restoring import restore
 from conefold.formats.onnx.storage import FLOAT_TYPES, Storage, type_name
 from conefold.formats.onnx.writer import PRODUCER
-from conefold.formats.symbolic import Shape, Symbolic
-from conefold.network import Head, Layer, Network
-
-_OLDEST_OPSET = 6
-_STANDARD_DOMAINS = ("", "ai.onnx")
+from conefold.network import Network
 
 
-def read_onnx(data: bytes, path: Path) -> Network:
+def read_onnx(data: bytes, path: Path, input_shape: Shape | None) -> Network:
     """The network in `data`, which was read from `path`. External data is looked for beside it."""
-    model = _parse(data)
-    opset, description = _opset(model), _description(model)
-    source, output = _only_input(model.graph), _only_output(model.graph)
-    storage = Storage(path)
-    nodes = [_node(node, index, opset, storage) for index, node in enumerate(model.graph.node)]
-    given = _constants(model.graph, nodes, storage)
+    model = parse_model(data)
+    opset, description, source = opset_of(model), _description(model), _only_input(model.graph)
+    graph = read_graph(model.graph, opset, Storage(path))
     with concerning(f"the input {source.name!r}"):
         dtype = _input_type(source)
-        batch, sample = _input_shape(source)
-        given[source.name] = Symbolic.input(batch + sample)
+        batch, sample = _input_shape(source, input_shape)
+        x = Symbolic.input(batch + sample)
+    if description and (saved := restore(graph, description)) and saved.input_shape == sample:
+        return saved
 
-    options: dict[str, Any] = description.options if description else {"dtype": dtype}
-    if options.get("clip") is not None:
-        nodes, options["clip"] = without_clip(nodes, given, source.name, sample)
-    layers, head = _finish(evaluate(with_prelus(nodes, given), given, output))
-    if description and len(description.sparse) == len(layers):
-        layers = tuple(map(_stored_as, layers, description.sparse))
+    tails = find_tails(graph)
+    (scores,) = evaluate(with_prelus(graph._replace(outputs=[tails[0].scores])), {source.name: x})
     # The graph is what runtimes run, so it overrules the description if someone has edited it.
-    options.update(head=head, input_shape=sample)
-    return Network(layers, **options)
+    options: dict[str, Any] = {**description.options} if description else {}
+    options |= {"input_shape": sample, "dtype": dtype, "clip": None, **options_from(tails, scores)}
+    options.pop("head", None)
+    return finish(scores, has_batch=bool(batch), **options)
 
 
-def _parse(data: bytes) -> onnx.ModelProto:
-    model = onnx.ModelProto()
-    try:
-        model.ParseFromString(data)
-    except (DecodeError, UnicodeDecodeError):
-        model.Clear()
-    # A file that is cut between two fields still parses, but the opsets come after the graph.
-    if not (model.HasField("graph") and model.opset_import):
-        raise InputError(f"it is truncated, damaged or not an ONNX model; {FETCH_AGAIN}")
-    return model
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    versions = {entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS}
-    if len(versions) != 1:
-        raise InputError(
-            f"it does not name one standard opset, so it may be truncated; {FETCH_AGAIN}"
-        )
-    version, newest = int(versions.pop()), onnx.defs.onnx_opset_version()
-    if not _OLDEST_OPSET <= version <= newest:
-        upgrade = ", or upgrade the onnx package" if version > newest else ""
-        raise InputError(
-            f"it uses opset {version}; export it with one from {_OLDEST_OPSET} to {newest}{upgrade}"
-        )
-    return version
-
-
-def _description(model: onnx.ModelProto) -> Description | None:
+def _description(model: ModelProto) -> Description | None:
     for entry in model.metadata_props:
         if entry.key == KEY:
             return read_description(entry.value)
@@ -84,11 +52,9 @@ def _description(model: onnx.ModelProto) -> Description | None:
     return None
 
 
-def _only_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
-    if graph.sparse_initializer:
-        raise InputError("sparse initializers are not handled; export it with dense weights")
+def _only_input(graph: GraphProto) -> ValueInfoProto:
     stored = {tensor.name for tensor in graph.initializer}  # old files list them as inputs too
-    inputs: list[onnx.ValueInfoProto] = [each for each in graph.input if each.name not in stored]
+    inputs: list[ValueInfoProto] = [each for each in graph.input if each.name not in stored]
     if len(inputs) != 1:
         raise InputError(
             f"it has {len(inputs)} inputs {[each.name for each in inputs][:8]}; "
@@ -97,17 +63,7 @@ def _only_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
     return inputs[0]
 
 
-def _only_output(graph: onnx.GraphProto) -> str:
-    names: list[str] = [each.name for each in graph.output]
-    if len(names) != 1:
-        raise InputError(
-            f"it has {len(names)} outputs {names[:8]}; export a model with the scores as its "
-            "only output, or cut one out with onnx.utils.extract_model"
-        )
-    return names[0]
-
-
-def _input_type(source: onnx.ValueInfoProto) -> str:
+def _input_type(source: ValueInfoProto) -> str:
     code = source.type.tensor_type.elem_type
     if code not in FLOAT_TYPES:
         raise InputError(
@@ -117,60 +73,21 @@ def _input_type(source: onnx.ValueInfoProto) -> str:
     return FLOAT_TYPES[code]
 
 
-def _input_shape(source: onnx.ValueInfoProto) -> tuple[Shape, Shape]:
+def _input_shape(source: ValueInfoProto, given: Shape | None) -> tuple[Shape, Shape]:
     """The shape of a batch of one, which is (1,) or (), and the shape of a sample."""
+    mend = "pass the shape of one sample as input_shape (--input-shape)"
     if not source.type.tensor_type.HasField("shape"):
-        raise InputError("it has no shape; export the model with a fixed input shape")
+        if given is None:
+            raise InputError(f"it has no shape; {mend}")
+        return (1,), given
     sizes = tuple(axis.dim_value for axis in source.type.tensor_type.shape.dim)  # 0 if symbolic
     batch, sample = ((1,), sizes[1:]) if sizes and sizes[0] <= 1 else ((), sizes)
-    if min(sample, default=1) < 1:
-        raise InputError(
-            "an axis after the first has no fixed size; export the model with only the leading "
-            "batch axis left open"
-        )
-    return batch, sample
-
-
-def _node(proto: onnx.NodeProto, index: int, opset: int, storage: Storage) -> Node:
-    is_standard = proto.domain in _STANDARD_DOMAINS
-    operator = str(proto.op_type) if is_standard else f"{proto.domain}.{proto.op_type}"
-    name = repr(proto.name) if proto.name else f"{index}, which gives {list(proto.output)}"
-    label = f"{operator} (node {name})"
-    with concerning(label):
-        attributes = {each.name: _attribute(each, storage) for each in proto.attribute}
-    return Node(operator, label, tuple(proto.input), tuple(proto.output), attributes, opset)
-
-
-def _attribute(proto: onnx.AttributeProto, storage: Storage) -> Any:
-    try:
-        value = onnx.helper.get_attribute_value(proto)
-    except ValueError:
-        raise InputError(f"its attribute {proto.name!r} is damaged; {FETCH_AGAIN}") from None
-    return storage.read(value) if isinstance(value, onnx.TensorProto) else value
-
-
-def _constants(graph: onnx.GraphProto, nodes: list[Node], storage: Storage) -> Values:
-    used = {name for node in nodes for name in node.inputs} | {graph.output[0].name}
-    constants: Values = {}
-    for tensor in graph.initializer:
-        if tensor.name in constants:
-            raise InputError(f"the graph defines the value {tensor.name!r} twice; {FETCH_AGAIN}")
-        if tensor.name in used:
-            constants[tensor.name] = storage.read(tensor)
-    return constants
-
-
-def _finish(output: Value | Headed) -> tuple[tuple[Layer, ...], Head | None]:
-    if isinstance(output, Headed):
-        return output.logits.finish(), output.head
-    if isinstance(output, Symbolic):
-        return output.finish(), None
-    raise InputError("its output does not depend on its input; check how it was exported")
-
-
-def _stored_as(layer: Layer, sparse: bool) -> Layer:
-    if not sparse:
-        return layer
-    from scipy.sparse import csr_array
-
-    return Layer(csr_array(layer.weight), layer.bias, layer.slope)
+    if min(sample, default=1) > 0:
+        return batch, sample
+    known = f"({', '.join(str(size) if size > 0 else '?' for size in sample)})"
+    if given is None:
+        raise InputError(f"a sample has the shape {known}, with axes of no fixed size; {mend}")
+    given = given[1:] if len(given) == len(sizes) and given[:1] == batch else given
+    if len(given) != len(sample) or any(0 < a != b for a, b in zip(sample, given, strict=True)):
+        raise InputError(f"a sample has the shape {known}, which input_shape {given} does not fit")
+    return batch, given

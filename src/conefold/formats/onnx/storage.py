@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
 
 from conefold.errors import InputError
 from conefold.formats import limits
 from conefold.formats.files import FETCH_AGAIN, concerning, file_size, read_range
-from conefold.formats.onnx.node import Constant
+from conefold.formats.lowering.values import Constant
+from conefold.formats.onnx.messages import TensorProto
 
 FLOAT_TYPES: dict[int, str] = {
     TensorProto.FLOAT16: "float16",
@@ -22,6 +22,13 @@ _TYPES: dict[int, str] = {
     TensorProto.BOOL: "bool",
     **{getattr(TensorProto, f"INT{bits}"): f"int{bits}" for bits in (8, 16, 32, 64)},
     **{getattr(TensorProto, f"UINT{bits}"): f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+_FIELDS = {  # where the entries are if not in raw_data; all narrower types are in int32_data
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
 }
 
 
@@ -46,6 +53,8 @@ class Storage:
 
     def read(self, tensor: TensorProto) -> Constant:
         with concerning(f"the tensor {tensor.name!r}"):
+            if tensor.data_type == TensorProto.STRING:  # only ever a list of classes
+                return np.array([text.decode(errors="replace") for text in tensor.string_data], "O")
             dtype, shape = np.dtype(numpy_type(tensor.data_type)), tuple(tensor.dims)
             if min(shape, default=0) < 0:
                 raise InputError(f"it has the shape {shape}; {FETCH_AGAIN}")
@@ -53,13 +62,16 @@ class Storage:
             self._bytes_read += length
             limits.check_bytes(self._bytes_read)
             try:
-                if tensor.data_location != TensorProto.EXTERNAL:
-                    return numpy_helper.to_array(tensor)
-                data = self._read_external(tensor, length)
+                if tensor.data_location == TensorProto.EXTERNAL:
+                    data = self._read_external(tensor, length)
+                elif tensor.HasField("raw_data"):
+                    data = tensor.raw_data
+                else:
+                    return _listed_entries(tensor, dtype).reshape(shape)
                 return np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape)
             except InputError:
                 raise
-            except (TypeError, ValueError):
+            except (OverflowError, TypeError, ValueError):
                 raise InputError(
                     f"its data does not fit its shape {shape}; {FETCH_AGAIN}"
                 ) from None
@@ -93,3 +105,10 @@ class Storage:
                 f"its data file {location!r} is missing; copy it into the model's folder"
             )
         return path
+
+
+def _listed_entries(tensor: TensorProto, dtype: np.dtype[np.generic]) -> Constant:
+    entries = list(getattr(tensor, _FIELDS.get(dtype.name, "int32_data")))
+    if dtype == np.float16:  # listed by their bits
+        return np.array(entries).astype(np.uint16).view(dtype)
+    return np.array(entries, dtype)

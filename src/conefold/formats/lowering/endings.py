@@ -1,0 +1,63 @@
+"""The end of a model: its head, and the step from a tensor to a Network."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from conefold.errors import InputError
+from conefold.formats.lowering.symbolic import Symbolic
+from conefold.formats.lowering.values import Value
+from conefold.network import Head, Layer, Network
+
+
+@dataclass(frozen=True)
+class Headed:
+    """A tensor behind a smooth function, which is only allowed at the end of the network."""
+
+    logits: Symbolic
+    head: Head
+    label: str  # how messages name the step that applied the function
+
+    def misplaced(self, reader: str) -> InputError:
+        """The error for a step that computes with this tensor."""
+        return InputError(
+            f"{self.label} is not piecewise linear, so it may only end the network, but it feeds "
+            f"{reader}; use ReLU or its kin in hidden layers, and leave out any steps that follow "
+            "the last activation"
+        )
+
+    def followed_by(self, function: str, reader: str) -> "Headed":
+        """The head that "log" makes of a softmax, or "exp" of a log-softmax."""
+        if (self.head, function) == ("softmax", "log"):
+            return replace(self, head="log_softmax")
+        if (self.head, function) == ("log_softmax", "exp"):
+            return replace(self, head="softmax")
+        raise self.misplaced(reader)
+
+
+def normalised(x: Symbolic, head: Head, label: str, together: int) -> Headed:
+    """A softmax or log-softmax that takes `together` entries at a time."""
+    if together != x.size:
+        raise InputError(
+            f"it normalises {together} of the {x.size} outputs of shape {x.shape} at a time, and "
+            "a head takes them all together; leave it out of the model"
+        )
+    return Headed(x, head, label)
+
+
+def finish(output: Value | Headed, *, has_batch: bool, **options: Any) -> Network:
+    """The network that gives `output`; `options` are the other keywords of `Network`."""
+    logits, head = (output.logits, output.head) if isinstance(output, Headed) else (output, None)
+    if not isinstance(logits, Symbolic):
+        raise InputError("its output is empty or does not depend on its input; check the model")
+    layers = [_without_batch(layer) if has_batch else layer for layer in logits.layers()]
+    return Network(layers, head=head, **options)
+
+
+def _without_batch(layer: Layer) -> Layer:
+    marks = [
+        replace(mark, shape=mark.shape[1:])
+        if len(mark.shape) > 1 + mark.added and mark.shape[0] == 1
+        else mark
+        for mark in layer.marks
+    ]
+    return layer.marked(marks)

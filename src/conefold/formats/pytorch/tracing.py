@@ -1,0 +1,135 @@
+"""Watching a module run, and repeating each of its operations on symbolic tensors."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from conefold.errors import InputError
+from conefold.formats import limits
+from conefold.formats.lowering.bends import Site
+from conefold.formats.pytorch.memory import Content, Memory
+from conefold.formats.pytorch.operations import COPIES, FACTORIES, OPERATIONS, VIEWS
+from conefold.formats.pytorch.steps import Step
+
+_WAYS_OUT = ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr")
+_LEAVES_TORCH = (
+    "takes numbers that depend on the input out of PyTorch, where conefold cannot follow them; "
+    "compute with tensors throughout, and without `if` on their values"
+)
+
+
+class Trace(TorchDispatchMode):  # type: ignore[misc]
+    """`scopes` are the modules that are running: each one's name, and whether it has children."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.memory = Memory()
+        self.scopes = [("", True)]
+        self.refusal: InputError | None = None  # kept, since the module may catch or rewrap it
+        self._uses: Counter[tuple[str, str]] = Counter()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # otherwise the first operation imports the compiler, which takes seconds
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        try:
+            with torch._C.DisableTorchFunction():
+                return self._follow(function, args, kwargs or {})
+        except InputError as error:
+            self.refusal = self.refusal or error
+            raise
+
+    def label(self, operation: str) -> str:
+        scope = self.scopes[-1][0]
+        return f"{operation} (in module {scope!r})" if scope else operation
+
+    def _follow(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name = function.overloadpacket.__name__.removesuffix("_")
+        name = name if function.namespace == "aten" else f"{function.namespace}.{name}"
+        if name not in OPERATIONS and name not in COPIES:
+            with self:  # in inference mode, operations arrive before they are taken apart
+                result = function.decompose(*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        if torch.Tag.nondeterministic_seeded in function.tags:
+            raise InputError(
+                f"{self.label(name)} is random, even in evaluation mode; leave it out, or give "
+                "dropout the argument training=self.training"
+            )
+        if name in FACTORIES:
+            result = function(*args, **kwargs)
+            return result.zero_() if "empty" in name else result
+        is_view = function.is_view or torch.Tag.inplace_view in function.tags or name in VIEWS
+        if is_view or not any(map(self.memory.holds, tree_leaves((args, kwargs)))):
+            return function(*args, **kwargs)
+
+        if torch.Tag.data_dependent_output in function.tags:
+            raise InputError(f"{self.label('item() or a condition')} {_LEAVES_TORCH}")
+        try:
+            step = Step(name, function, self.label(name), self._site(name))
+            content: Content = step.lowered(self.memory, args, kwargs)
+        except InputError as error:
+            content = error
+        if isinstance(content, InputError) and torch.Tag.dynamic_output_shape in function.tags:
+            raise content  # the result's shape would carry the input's values past the trace
+        result = function(*args, **kwargs)
+        self._record(name, function, args, result, content)
+        return result
+
+    def _record(
+        self, name: str, function: Any, args: Sequence[Any], result: Any, content: Content
+    ) -> None:
+        """The first result holds `content`. Other results, and what else was written, are lost."""
+        results = [each for each in tree_leaves(result) if isinstance(each, torch.Tensor)]
+        written = [
+            tensor
+            for given, declared in zip(args, function._schema.arguments, strict=False)
+            if declared.alias_info and declared.alias_info.is_write
+            for tensor in tree_leaves(given)
+            if isinstance(tensor, torch.Tensor) and not any(tensor is each for each in results)
+        ]
+        lost = InputError(
+            f"{self.label(name)} gives integers or statistics that depend on the input, which is "
+            "not piecewise linear; let the module return its scores"
+        )
+        for tensor in [*results, *written]:
+            is_first = results and tensor is results[0] and tensor.is_floating_point()
+            is_known = is_first or isinstance(content, InputError)
+            self.memory.write(tensor, content if is_known else lost)
+
+    def _site(self, operation: str) -> Site:
+        operator = operation.removesuffix("_with_indices").removesuffix("_kernel").lstrip("_")
+        scope, has_children = self.scopes[-1]
+        name = f"{scope}.{operator}".lstrip(".") if has_children else scope
+        self._uses[name, operator] += 1
+        limits.check_steps(self._uses.total())
+        use = self._uses[name, operator]
+        return Site(name if use == 1 else f"{name}#{use}", operator)
+
+
+class Border(TorchFunctionMode):  # type: ignore[misc]
+    """Refuses the ways out of PyTorch that pass by its dispatcher."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self._trace = trace
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "")
+        is_listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], list | tuple)
+        if (name in _WAYS_OUT or is_listed) and any(
+            map(self._trace.memory.holds, tree_leaves(args))
+        ):
+            self._trace.refusal = InputError(f"{self._trace.label(name)} {_LEAVES_TORCH}")
+            raise self._trace.refusal
+        return function(*args, **(kwargs or {}))
