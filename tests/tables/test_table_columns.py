@@ -130,6 +130,11 @@ def test_what_is_no_feature_is_left_out(tmp_path, name, cells, reason):
         assert encode(column_of(tmp_path, cells, name)).names == ("x",)
 
 
+def test_a_table_of_dates_alone_has_nothing_to_learn_from(tmp_path):
+    with refused("no column is left to learn from"), warned("'c' is left out"):
+        encode(column_of(tmp_path, ["2024-01-01"]).without("x"))
+
+
 def test_a_counter_with_another_name_is_a_feature(tmp_path):
     assert encode(column_of(tmp_path, range(9), "acid")).names == ("acid", "x")
 

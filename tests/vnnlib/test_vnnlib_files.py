@@ -10,6 +10,7 @@ from shared_files import shared
 
 import conefold as cf
 from conefold.formats.vnnlib import Tensor, format_witness, limits, read_specification
+from conefold.formats.vnnlib.formulas import Row
 from conefold.formats.vnnlib.reader import parse
 
 INF = np.inf
@@ -182,6 +183,12 @@ def test_a_blow_up_is_refused_at_its_line_before_it_is_expanded():
     choices = "".join(f"(assert (or (<= Y_0 {n}) (<= Y_1 {n})))\n" for n in range(500))
     with pytest.raises(cf.InputError, match=r"line 18: .* 65,536 alternatives"):
         parse(FLAT + choices)
+
+
+def test_rows_that_differ_hash_differently():
+    # Alternatives are gathered in sets, so equal hashes would make a large `or` take hours.
+    rows = [Row((y,), (a,), b, False) for y in (-1, -2) for a in (-1.0, -2.0) for b in (-1.0, -2.0)]
+    assert len(set(map(hash, rows))) == 8
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_EXPANDED", "MAX_ENTRIES"])

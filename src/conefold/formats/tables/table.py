@@ -24,7 +24,7 @@ class Table:
     """The rows of data in the file `source`. `array_shape` is that of an .npy file's array.
 
     A column is given by its name, in any case or spacing, or by its index from 0, which may be
-    negative or a string of digits. Indices do not shift when columns are taken out.
+    negative or a string of digits. Those from 0 do not shift when columns are taken out.
     """
 
     source: str
@@ -49,6 +49,11 @@ class Table:
         """The table with these columns taken out."""
         with concerning(self.source):
             removed = {self.column(column) for column in columns}
+            if len(removed) == len(self.columns):
+                raise InputError(
+                    f"no column is left besides {', '.join(map(str, self.columns))}; if there "
+                    "should be more, separate them by commas, with no quotes around whole rows"
+                )
         return replace(self, columns=tuple(c for c in self.columns if c not in removed))
 
     def labels(self, target: str | int) -> NDArray[Any]:

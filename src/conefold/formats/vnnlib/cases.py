@@ -41,7 +41,10 @@ def expand(formula: Formula, n_inputs: int, n_outputs: int) -> tuple[Case, ...]:
     groups: dict[object, _Group] = {}
     for alternative in alternatives(choices):
         if parts := _sort(alternative, common):
-            bounds = frozenset((side, b.value, b.strict) for side, b in parts.bounds.items())
+            bounds = frozenset(
+                (side, float(bound.value).hex(), bound.strict)
+                for side, bound in parts.bounds.items()
+            )
             group = groups.setdefault((bounds, frozenset(parts.input_rows)), _Group(parts, {}))
             group.unsafe.setdefault(frozenset(parts.unsafe_rows), parts.unsafe_rows)
     if sum(_entries(g, common, n_inputs, n_outputs) for g in groups.values()) > limits.MAX_ENTRIES:

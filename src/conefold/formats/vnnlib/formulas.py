@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -37,6 +38,10 @@ class Row:
     strict: bool
 
     count: ClassVar = 1
+
+    def __hash__(self) -> int:
+        # Python hashes -1 and -2 alike, which would make all sets of rows over Y_0 and Y_1 collide.
+        return hash(array("d", (*self.variables, *self.coefficients, self.offset)).tobytes())
 
     @property
     def size(self) -> int:
