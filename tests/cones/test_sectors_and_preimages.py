@@ -175,6 +175,7 @@ CONE = random_cone(2, 2)
         (lambda: [0, 0] in CONE.forward, "contains"),
         (lambda: CONE.sectors[1, 1].boundary.rays, "not form a convex set"),
         (lambda: CONE.sectors[0, 0].boundary.sample(1), "empty"),
+        (lambda: list(random_cone(50, 50).sectors), r"use \.count"),
         (lambda: CONE.sectors.sample(-1), "number of samples"),
         (lambda: CONE.sectors.sample(1, seed="x"), "seed"),
         (lambda: CONE.preimage(CONE.forward), r"sector\.image"),

@@ -104,6 +104,14 @@ def test_a_grid_full_of_ties(width):
     assert_stands(cf.trace(random_network((width, 1)), X, y).inputs, X, y)
 
 
+@pytest.mark.parametrize("gap", [0, 10])
+def test_classes_that_lie_apart_in_few_dimensions(gap):
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    y = (X[:, 0] > 0) + 1 * (X[:, 0] > 1)
+    X[:, 0] += gap * y
+    assert_stands(cf.trace(random_network((3, 1)), X, y).inputs, X, y)
+
+
 def test_faults_of_the_data_the_clip_and_the_output_are_told_apart():
     X = [[1, 1], [1, 1], [5, 2], [6, 2], [1, 3], [2, 2]]
     net = cf.Network.from_arrays([np.eye(2), [[1, 1]]], [0, 0], clip=cf.Box([0, 0], [4, 4]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 from conefold.arrays import Booleans, Floats, read_only
 from conefold.errors import InputError
 from conefold.sets import Polyhedron
+
+if TYPE_CHECKING:
+    from conefold.cones.cone import Cone
 
 Seed: TypeAlias = int | np.random.Generator | None
 
@@ -48,6 +51,20 @@ class PointSet(ABC):
 
     @abstractmethod
     def _draw(self, n: int, rng: np.random.Generator) -> Floats: ...
+
+
+class ConeSet(PointSet):
+    """A set among the inputs of the layer that has this `cone`."""
+
+    _cone: Cone
+
+    @property
+    def cone(self) -> Cone:
+        return self._cone
+
+    @property
+    def n_coordinates(self) -> int:
+        return self._cone.n_coordinates
 
 
 class ConvexSet(PointSet):

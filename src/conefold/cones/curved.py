@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_floats, as_points
-from conefold.cones.convex import PointSet, nothing_to_sample
+from conefold.cones.convex import ConeSet, nothing_to_sample
 from conefold.cones.preimages import noisy_outputs, random_preimages
 from conefold.errors import InputError
 from conefold.sets import Box
@@ -49,15 +49,11 @@ class Ball:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BallPreimage(PointSet):
+class BallPreimage(ConeSet):
     """The inputs whose outputs are in a ball."""
 
-    cone: Cone
+    _cone: Cone
     ball: Ball
-
-    @property
-    def n_coordinates(self) -> int:
-        return self.cone.n_coordinates
 
     @property
     def is_empty(self) -> bool:
@@ -83,16 +79,12 @@ class BallPreimage(PointSet):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CurvedPreimage(PointSet):
+class CurvedPreimage(ConeSet):
     """The inputs whose outputs pass a `test` and lie `within` a box."""
 
-    cone: Cone
+    _cone: Cone
     test: Callable[[Floats], ArrayLike]
     within: Box
-
-    @property
-    def n_coordinates(self) -> int:
-        return self.cone.n_coordinates
 
     def contains(self, X: ArrayLike) -> Booleans:
         outputs, noise = noisy_outputs(self.cone, X)

@@ -10,6 +10,7 @@ from conefold.sets.scales import power_of_two
 from conefold.tolerance import DOUBT, MEMBERSHIP
 
 TREES_ARE_FASTER = 5  # up to this many coordinates
+PROBES = 256  # points that give a first bound on the distance between two sides
 TILE = 512  # rows of each side that are compared at once
 
 
@@ -31,22 +32,9 @@ def neighbours(values: Floats, rows: Integers, classes: Integers, *, measure: bo
     if 0 < len(varying) <= points.shape[1] // 2:  # many dead units: worth a copy
         points = points[:, varying]
 
-    # Squared distances. Halving the list of classes meets each pair of rows once.
-    own, other = np.full((2, len(rows)), np.inf)
-    starts = np.append(np.flatnonzero(np.diff(classes, prepend=-1)), len(rows))
-    search = _search_trees if points.shape[1] <= TREES_ARE_FASTER else _search_tiles
-    waiting = [starts]
-    while waiting:
-        starts = waiting.pop()
-        half = len(starts) // 2
-        left, right = slice(starts[0], starts[half]), slice(starts[half], starts[-1])
-        if len(starts) == 2:
-            search(points, left, left, own)
-        else:
-            search(points, left, right, other)
-            waiting += [starts[: half + 1], starts[half:]]
-
-    error = MEMBERSHIP * (np.einsum("ij,ij->i", points, points) + np.abs(other))
+    own, other = _nearest(points, np.flatnonzero(np.diff(classes, prepend=-1, append=-1)))
+    error = MEMBERSHIP * np.einsum("ij,ij->i", points, points)
+    error += MEMBERSHIP * np.where(np.isfinite(other), np.abs(other), 0.0)
     confused = other + 2 * error < own
     if not measure:
         return Neighbours((0, 0), 0.0, confused)
@@ -59,18 +47,53 @@ def neighbours(values: Floats, rows: Integers, classes: Integers, *, measure: bo
     return Neighbours((min(pair), max(pair)), distance, confused)
 
 
-def _search_trees(points: Floats, left: slice, right: slice, nearest: Floats) -> None:
-    """Lower `nearest` for the rows of each side to their least squared distance from the other."""
+def _nearest(points: Floats, starts: Integers) -> tuple[Floats, Floats]:
+    """Each point's squared distance from its own class and from the others, given their `starts`.
+
+    The second may be left infinite where it is neither less than the first nor the least of all.
+    """
     from scipy.spatial import KDTree
 
-    for here, there in [(left, left)] if left == right else [(left, right), (right, left)]:
-        # Within one class, the nearest row to each is itself.
-        distances = KDTree(points[there]).query(points[here], k=[1 + (left == right)])[0]
-        np.minimum(nearest[here], np.ravel(distances) ** 2, out=nearest[here])
+    own, other = np.full((2, len(points)), np.inf)
+    use_trees = points.shape[1] <= TREES_ARE_FASTER
+    for members in map(slice, starts[:-1], starts[1:]):
+        if use_trees:  # the nearest point to each is itself, so ask for the second
+            distances = KDTree(points[members]).query(points[members], k=[2])[0]
+            own[members] = np.ravel(distances) ** 2
+        else:
+            _search_tiles(points, members, members, own)
+    waiting = [starts]
+    while waiting:  # halving the list of classes meets each pair of them once
+        if len(starts := waiting.pop()) > 2:
+            half = len(starts) // 2
+            waiting += [starts[: half + 1], starts[half:]]
+            left, right = slice(starts[0], starts[half]), slice(starts[half], starts[-1])
+            if use_trees:
+                _search_tree(points[left], points[right], own[left], other[left])
+                _search_tree(points[right], points[left], own[right], other[right])
+            else:
+                _search_tiles(points, left, right, other)
+    return own, other
+
+
+def _search_tree(points: Floats, targets: Floats, own: Floats, nearest: Floats) -> None:
+    """Lower `nearest` to the squared distance from the targets, where that can matter."""
+    from scipy.spatial import KDTree
+
+    # A tree is slow to answer for far points, so each is asked only about as far as its own class.
+    tree = KDTree(targets)
+    closest = np.min(tree.query(points[:: 1 + len(points) // PROBES])[0])
+    limits = np.maximum(np.sqrt(own), closest)
+    bands = np.where(np.isfinite(limits), np.frexp(limits)[1], 1000)
+    for band in np.unique(bands):
+        rows = np.flatnonzero(bands == band)
+        limit = 1.01 * limits[rows].max() or np.inf
+        distances = tree.query(points[rows], distance_upper_bound=limit)[0]
+        nearest[rows] = np.minimum(nearest[rows], distances**2)
 
 
 def _search_tiles(points: Floats, left: slice, right: slice, nearest: Floats) -> None:
-    """The same from ‖p − q‖² = ‖p‖² + ‖q‖² − 2 p·q, a tile at a time."""
+    """Lower `nearest` on both sides, from ‖p − q‖² = ‖p‖² + ‖q‖² − 2 p·q, a tile at a time."""
     lengths = np.einsum("ij,ij->i", points[right], points[right])
     for start in range(left.start, left.stop, TILE):
         here = slice(start, min(start + TILE, left.stop))

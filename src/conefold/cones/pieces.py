@@ -10,28 +10,24 @@ import numpy as np
 from conefold.arrays import Booleans, Floats, read_only
 from conefold.cones.algebra import check_size, product
 from conefold.cones.cone import Cone
-from conefold.cones.convex import ConvexSet, Generators
+from conefold.cones.convex import ConeSet, ConvexSet, Generators
 from conefold.cones.corners import random_inputs
 from conefold.cones.faces import region
 from conefold.sets import Polyhedron
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShallowPiece(ConvexSet):
+class ShallowPiece(ConeSet, ConvexSet):
     """The closed piece of a `ShallowBoundary` on which the given `units` are on.
 
     Its *core* is the part on the cone. The rest is the core, swept back along the other edges.
     """
 
     units: tuple[int, ...]
-    cone: Cone
+    _cone: Cone
     _on: Booleans  # (the cone's units,)
     _weights: Floats
     _offset: float
-
-    @property
-    def n_coordinates(self) -> int:
-        return self.cone.n_coordinates
 
     @property
     def dimension(self) -> int:

@@ -12,7 +12,13 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats
 from conefold.cones.cells import Cell, Inequalities, draw_from_each
-from conefold.cones.convex import ConvexSet, Generators, PointSet, nothing_to_sample, nowhere
+from conefold.cones.convex import (
+    ConeSet,
+    ConvexSet,
+    Generators,
+    nothing_to_sample,
+    nowhere,
+)
 from conefold.cones.corners import Corner, random_inputs, random_lengths
 from conefold.cones.faces import faces_met, on_face, region, widest_face
 from conefold.sets import Polyhedron
@@ -26,15 +32,11 @@ SOME_CELLS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PointPreimage(ConvexSet):
+class PointPreimage(ConeSet, ConvexSet):
     """The inputs whose outputs are `point`: one of them, and back along each edge that is at 0."""
 
-    cone: Cone
+    _cone: Cone
     point: Floats
-
-    @property
-    def n_coordinates(self) -> int:
-        return self.cone.n_coordinates
 
     @property
     def dimension(self) -> int:
@@ -65,7 +67,7 @@ class PointPreimage(ConvexSet):
         return random_preimages(self.cone, np.tile(self.point, (n, 1)), rng)
 
 
-class PolyhedronPreimage(PointSet):
+class PolyhedronPreimage(ConeSet):
     """The inputs whose outputs are in a polyhedron: a cell for each face of the cone that it meets.
 
     Iteration is lazy. `len` and `[i]` find all cells, of which there may be 2ⁿ for n units.
@@ -74,14 +76,6 @@ class PolyhedronPreimage(PointSet):
     def __init__(self, cone: Cone, outputs: Polyhedron) -> None:
         self._cone, self._outputs = cone, Inequalities.closed(outputs.A, outputs.b)
         self._relu = np.ones(cone.n_units, bool)
-
-    @property
-    def cone(self) -> Cone:
-        return self._cone
-
-    @property
-    def n_coordinates(self) -> int:
-        return self._cone.n_coordinates
 
     @cached_property
     def is_empty(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations, product
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from conefold.arrays import Booleans, Floats, as_floats, read_only
-from conefold.cones.convex import ConvexSet, Generators, nothing_to_sample, nowhere
+from conefold.cones.convex import ConeSet, ConvexSet, Generators, nothing_to_sample, nowhere
 from conefold.cones.corners import Corner, random_inputs, random_lengths
 from conefold.errors import InputError
 from conefold.sets import Polyhedron
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 Signs = NDArray[np.int8]
 
 
-class Sectors(ConvexSet):
+class Sectors(ConeSet, ConvexSet):
     """Some of a cone's sectors: a lazy collection of them, and the set of points in their union.
 
     `sectors[signs]` is the one with those signs. Inequalities and generators describe the union's
@@ -43,14 +44,6 @@ class Sectors(ConvexSet):
         self._sizes = self._all_sizes = range(least, least + len(self._optional) + 1)
         if sizes is not None:
             self._sizes = range(max(least, sizes.start), min(self._sizes.stop, sizes.stop))
-
-    @property
-    def cone(self) -> Cone:
-        return self._cone
-
-    @property
-    def n_coordinates(self) -> int:
-        return self._cone.n_coordinates
 
     @property
     def dimension(self) -> int:
@@ -116,6 +109,8 @@ class Sectors(ConvexSet):
         return sector.cone is self._cone and bool(self._allows(sector.signs))
 
     def __len__(self) -> int:
+        if self.count > sys.maxsize:
+            raise InputError("there are too many sectors for len() or a list; use .count")
         return self.count
 
     def __bool__(self) -> bool:

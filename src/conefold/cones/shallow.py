@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_index, read_only
 from conefold.cones.algebra import dense, product, spectrum, warn_if_unreliable
-from conefold.cones.cone import Cone, assembled_cone
-from conefold.cones.convex import PointSet, nothing_to_sample
+from conefold.cones.cone import assembled_cone
+from conefold.cones.convex import ConeSet, nothing_to_sample
 from conefold.cones.folding import Source, as_network, fold
 from conefold.cones.levels import class_scores
 from conefold.cones.pieces import ShallowPiece, random_boundary_points
@@ -22,11 +22,11 @@ from conefold.errors import InputError
 from conefold.network import Layer, Network
 
 
-class ShallowBoundary(PointSet):
+class ShallowBoundary(ConeSet):
     """The set w·σ(A·x + b) + β = 0 in all of space, which is Σ σ(λᵢ)/tᵢ = 1 with tᵢ = −β/wᵢ.
 
     It is where the decision between two classes changes, or where `output` equals `level`. Units
-    with wᵢ = 0 are left out; the others must be independent, and β must not be 0.
+    with wᵢ = 0 are left out, also of `cone`; the others must be independent, and β must not be 0.
 
     >>> boundary = ShallowBoundary(Network.from_arrays([np.eye(3), [[0.5, -1, 2]]], [0, -1]))
     >>> boundary.intersection_values.tolist(), boundary.m, boundary.n_pieces
@@ -74,15 +74,6 @@ class ShallowBoundary(PointSet):
             raise InputError(f"n is {n!r} and m is {m!r}; they must be integers with 0 ≤ m < n")
         weights = np.where(np.arange(n) < m, -1.0, 1.0)
         return cls(Network.from_arrays([np.eye(n), weights[None]], [0.0, -1.0]))
-
-    @property
-    def cone(self) -> Cone:
-        """The cone of the units that the output uses."""
-        return self._cone
-
-    @property
-    def n_coordinates(self) -> int:
-        return self._cone.n_coordinates
 
     @property
     def intersection_values(self) -> Floats:
