@@ -25,6 +25,7 @@ class MachineCode(NamedTuple):
 _MACHINE_CODE: dict[tuple[Any, ...], MachineCode] = {}
 _LOCK = threading.Lock()
 _WAITS: list[float] = []  # the seconds that each kernel took to compile or load
+_DRIVERS = ("cluster", "ledger", "sizing", "stints", "tasks", "walker")  # no kernel reads these
 
 
 def working_time() -> float:
@@ -90,7 +91,8 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 @functools.cache
 def _fingerprint() -> str:
     folder = Path(__file__).parent
-    sources = [*sorted(folder.rglob("*.py")), folder.parent / "tolerance.py"]
+    kernels = set(folder.rglob("*.py")) - {folder / f"{name}.py" for name in _DRIVERS}
+    sources = [*sorted(kernels), folder.parent / "tolerance.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
