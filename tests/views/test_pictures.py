@@ -100,6 +100,10 @@ def test_folds_that_meet_far_away_do_not_shrink_the_picture():
     weight[1] = weight[0] + [1e-13, 0]
     net = cf.Network([cf.Layer(weight, first.bias), *rest])
     assert draw(cf.regions(net)).viewLim.size.max() < 100
+    assert (
+        max(abs(path.vertices).max() for path in draw(cf.regions(net)).collections[0].get_paths())
+        < 1e4
+    )
     check_territories(draw(cf.boundary(net), window=cf.Box(-9, 9)), net, lambda P: P)
 
 
@@ -109,9 +113,11 @@ def test_each_region_is_drawn_where_it_lies(kind, name):
     n_inputs, domain, _ = DOMAINS[name]
     found = cf.regions(kind(np.random.default_rng(2), [n_inputs, 5, 4, 1]), domain)
     values = np.random.default_rng(0).permutation(len(found))
-    places, colours, plain = sample(draw(found, shade=values))
+    ax = draw(found, shade=values)
+    places, colours, plain = sample(ax)
+    low, high = ax.child_axes[0].get_ylim()
     rows = found.locate(places[:, : found.domain.n_coordinates])
-    expected = colormaps["viridis"](values[rows] / values.max())[:, :3]
+    expected = colormaps["viridis"]((values[rows] - low) / (high - low))[:, :3]
     assert plain.mean() > 0.5
     assert np.abs(colours - expected)[plain].max() < 0.02
 
@@ -159,6 +165,14 @@ def test_shading_by_class_splits_regions_at_the_boundary(part):
     faces = [key[f"class {index}"].get_facecolor()[:3] for index in NET.predict(places[plain])]
     assert plain.sum() > 100
     assert np.abs(hue(colours[plain]) - hue(np.array(faces))).max() < 0.03
+
+
+def test_the_key_holds_only_what_the_window_shows():
+    steps = cf.Network([cf.Layer([[1, 0]] * 3, [0, -1, -2]), cf.Layer([[1, 0, 0]], -3, 1.0)])
+    box, window = cf.Box(-5, 5), cf.Box(0.5, 1.5)
+    assert list(legend(draw(cf.boundary(steps, box), window=window))) == ["class 0"]
+    ax = draw(cf.regions(steps, box), shade=[-100, 1, 2, 100], window=window)
+    assert ax.child_axes[0].get_ylim() == (1, 2)
 
 
 def test_a_plateau_is_hatched_and_on_neither_side():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers, Words
+from conefold.arrays import Booleans, Floats, Integers, Words
 from conefold.queries.boundaries import Boundary
 from conefold.queries.deciding import _ask
 from conefold.queries.faces import Faces, visit
@@ -22,6 +22,8 @@ from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
 from conefold.queries.volumes import domain_face
 from conefold.search.records import Batch, Goal, Request
+
+_FAR = 100  # widths of the window
 
 
 class Outlines(NamedTuple):
@@ -61,21 +63,29 @@ class Cells:
         return bool(self.batch.points[:, -1].all())
 
     def outlines(self, lower: Floats, upper: Floats) -> Outlines:
-        """The cells, with those that are unbounded cut off at the box from `lower` to `upper`."""
+        """The cells that a window from `lower` to `upper` shows.
+
+        Those that lie to one side of it get no corners. Those that reach far beyond it, as endless
+        ones do, are cut out of the window by their facets, which far vertices would round.
+        """
         chart, points = self.problem.chart, self.batch.points
+        low, high = (np.array([lower, upper]) - chart.origin) / chart.scales
         counts = np.array(self.batch.table["n_points"], np.int64)
-        owners = np.repeat(np.arange(len(counts)), counts)
-        endless = np.unique(owners[points[:, -1] == 0])
-        corners = points[:, :-1]
-        if len(endless):
-            window = _box_corners(*((np.array([lower, upper]) - chart.origin) / chart.scales))
-            open_faces = self.faces.take(endless)
-            parts = [_clip(window, open_faces.planes(row)) for row in range(len(endless))]
-            kept = ~np.isin(owners, endless)
-            counts[endless] = [len(part) for part in parts]
-            owners = np.append(owners[kept], np.repeat(endless, counts[endless]))
-            corners = np.vstack([corners[kept], *parts])[np.argsort(owners, kind="stable")]
-        return Outlines(self._place(corners), counts)
+        owners, corners = np.repeat(np.arange(len(counts)), counts), points[:, :-1]
+
+        def some_corner(is_so: Booleans) -> Booleans:
+            return np.bincount(owners[is_so], minlength=len(counts)) > 0
+
+        shares = (corners - low) / (high - low)
+        endless = some_corner(points[:, -1] == 0)
+        seen = endless | np.all([some_corner(it) for it in (*(shares.T > 0), *(shares.T < 1))], 0)
+        far = seen & (endless | some_corner(np.any(np.abs(shares) > _FAR, axis=1)))
+        kept, cut = (seen & ~far)[owners], np.flatnonzero(far)
+        window, far_faces = _box_corners(low, high), self.faces.take(cut)
+        parts = [_clip(window, far_faces.planes(row)) for row in range(len(cut))]
+        counts[~seen], counts[cut] = 0, [len(part) for part in parts]
+        order = np.argsort(np.append(owners[kept], np.repeat(cut, counts[cut])), kind="stable")
+        return Outlines(self._place(np.vstack([corners[kept], *parts])[order]), counts)
 
     def _place(self, U: Floats) -> Floats:
         return np.asarray(self.problem.chart.origin + U * self.problem.chart.scales)

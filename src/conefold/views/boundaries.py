@@ -60,7 +60,10 @@ def _fill_sides(picture: Picture, canvas: Canvas, boundary: Boundary, segments: 
         return
     labels = class_labels(boundary.network)
     polygons = fill_territories(canvas, cells, labels, picture.choose_colours(cells.winners))
-    if canvas.dimension == 2 and len(np.unique(cells.winners)) > 2:
+    if canvas.dimension == 2 and len(np.unique(cells.winners[polygons.counts > 0])) > 2:
+        if len(picture.problem.flat.walls):
+            rim = canvas.outline(outlines.domain_cell(picture.problem)).corners
+            segments = np.vstack([segments, np.stack([rim, np.roll(rim, 1, axis=0)], axis=1)])
         name_territories(canvas, polygons, cells.winners, labels, segments, picture.points.places)
 
 

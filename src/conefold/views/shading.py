@@ -30,7 +30,8 @@ def fill_by_value(
 ) -> None:
     """Fill by `values` (polygons,) and add a colour bar. An infinite value gets no colour."""
     finite = np.isfinite(values)
-    usable = values[finite & (values > 0)] if log else values[finite]
+    shown = values[polygons.counts > 0]
+    usable = shown[np.isfinite(shown) & ((shown > 0) | (not log))]
     low, high = (usable.min(), usable.max()) if len(usable) else (1.0, 1.0)
     if low == high:
         low, high = sorted((low / 2, low * 2)) if low else (0.0, 1.0)
@@ -42,10 +43,10 @@ def fill_by_value(
     ramp = colormaps["viridis"]
     palette = np.vstack([ramp(np.linspace(0, 1, _N_LEVELS))[:, :3], tint(PALE, 0)])
     canvas.fill(polygons, inks, palette)
-    if not finite.all():
+    if np.isinf(shown).any():
         canvas.key[f"infinite {label}"] = Patch(facecolor=PALE)
     place = canvas.ax.inset_axes((1.03, 0.0, 0.035, 1.0))
-    extend = "min" if np.any(values < low) else "neither"
+    extend = "min" if np.any(shown < low) else "neither"
     canvas.ax.figure.colorbar(ScalarMappable(norm, ramp), place, label=label, extend=extend)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from conefold.queries.problem import Problem
 
 _MARGIN = 0.15
-_OUTLYING = 0.1  # the share of vertices, on each side, that do not get to set the scale
+_FENCE = 1.5  # interquartile ranges beyond a quartile, as in a box plot
 
 
 def check_dimension(dimension: int) -> None:
@@ -46,9 +46,9 @@ def bulk_of(vertices: Floats) -> Floats:
     """
     if not len(vertices):
         return vertices
-    low = np.quantile(vertices, _OUTLYING, axis=0, method="lower")
-    high = np.quantile(vertices, 1 - _OUTLYING, axis=0, method="higher")
-    room = (high - low) / 2
+    low = np.quantile(vertices, 0.25, axis=0, method="lower")
+    high = np.quantile(vertices, 0.75, axis=0, method="higher")
+    room = _FENCE * (high - low)
     return vertices[np.all((vertices >= low - room) & (vertices <= high + room), axis=1)]
 
 
