@@ -68,7 +68,7 @@ def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
 def _outline(canvas: Canvas, polygons: outlines.Outlines) -> None:
     """Lines thin out as regions crowd, and are left out where they would hide the colours."""
     side = 72 * min(canvas.ax.bbox.size) / canvas.ax.figure.dpi  # points
-    n_across = max(1, np.count_nonzero(polygons.counts)) ** (1 / canvas.dimension)
+    n_across = max(1, int(np.count_nonzero(polygons.counts))) ** (1 / canvas.dimension)
     width = min(_LINE_SHARE * side / n_across, _THICKEST)
     if width >= _THINNEST:
         canvas.stroke(polygons, edgecolors=INK, linewidths=width, alpha=0.45)
