@@ -38,6 +38,7 @@ _PUBLIC = {
         *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
         *["Boundary", "Piece", "boundary"],
         *["Part", "Preimage", "class_preimages", "preimage", "wins"],
+        *["Nearest", "nearest"],
         *["Lipschitz", "Range", "Verdict", "lipschitz", "output_range", "verify"],
     ],
     "cones": ["Cone", "ShallowBoundary", "canonical", "trace"],

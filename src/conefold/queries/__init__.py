@@ -5,6 +5,7 @@ from conefold.queries.deciding import boundary
 from conefold.queries.enumerating import count_regions, iter_regions, region_at, regions
 from conefold.queries.extremes import Lipschitz, Range, lipschitz, output_range
 from conefold.queries.inverting import class_preimages, preimage
+from conefold.queries.nearing import Nearest, nearest
 from conefold.queries.outputs import wins
 from conefold.queries.partitions import Regions
 from conefold.queries.preimages import Part, Preimage
@@ -14,6 +15,7 @@ from conefold.queries.verifying import Verdict, verify
 __all__ = [
     "Boundary",
     "Lipschitz",
+    "Nearest",
     "Part",
     "Piece",
     "Preimage",
@@ -26,6 +28,7 @@ __all__ = [
     "count_regions",
     "iter_regions",
     "lipschitz",
+    "nearest",
     "output_range",
     "preimage",
     "region_at",

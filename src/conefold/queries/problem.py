@@ -59,18 +59,18 @@ class Problem:
 
     @cached_property
     def chart(self) -> Chart:
-        layers, first = self.network.layers, self._first_bend
+        layers, first = self.network.layers, self.first_bend
         with _within_range():
             return make_chart(self.flat, self.slice, layers[: first + 1], layers[first + 1 :])
 
     @cached_property
     def layout(self) -> Layout:
         with _within_range():
-            layers = self.network.layers[self._first_bend :]
+            layers = self.network.layers[self.first_bend :]
             return make_layout(self.chart, layers, self.scores, self.conditions)
 
     @property
-    def _first_bend(self) -> int:
+    def first_bend(self) -> int:
         layers = self.network.layers
         return next((i for i, layer in enumerate(layers) if layer.can_cut.any()), len(layers) - 1)
 

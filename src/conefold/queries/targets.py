@@ -25,6 +25,11 @@ class Target:
         assert self.problem.conditions is not None
         return self.problem.conditions
 
+    @property
+    def starts(self) -> Integers:
+        """(conditions + 1,): where each condition's rows start."""
+        return self._conditions.starts
+
     def rows(self, points: Floats) -> Floats:
         """(n, rows): the value of each row of each condition."""
         values = self.problem.inputs(points)

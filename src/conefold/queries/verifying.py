@@ -104,7 +104,7 @@ def _decide(problems: list[Problem], options: Options) -> Verdict:
     for target in targets:
         run = Run(target.problem, Goal.CONDITIONS, options, window=1024, in_order=False)
         patience = _PATIENCE if _has_interior(target.problem) else 1
-        with closing(_unsafe_parts(run)) as parts:
+        with closing(parts_found(run)) as parts:
             for part in parts:
                 if part.dimension == target.problem.flat.dimension:
                     patience -= 1
@@ -118,7 +118,7 @@ def _decide(problems: list[Problem], options: Options) -> Verdict:
     return _sat(found) if found else Verdict("unsat")
 
 
-def _unsafe_parts(run: Run) -> Generator[Convex, None, None]:
+def parts_found(run: Run) -> Generator[Convex, None, None]:
     for batch in run:
         faces = run.faces(batch)
         yield from (Convex(faces, row) for row in range(len(faces)))

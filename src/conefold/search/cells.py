@@ -2,20 +2,22 @@
 
 A cell object holds every cell between the domain and the current one; `depth` picks one. Depth 1 is
 the root, and each cut adds 1. The choice between the kinds is made when the walk is compiled.
+A `Ball` is never walked, but provides the two functions that linear bounds need.
 """
 
 from typing import Any, Literal, TypeAlias
 
 from conefold.arrays import Floats, Integers
-from conefold.search import simplex, vertices
+from conefold.search import balls, simplex, vertices
 from conefold.search.kernels import Function, implementation, register
 from conefold.search.maps import Maps
 from conefold.search.records import Records
 
 Cell: TypeAlias = vertices.VertexCell | simplex.SimplexCell
+Bounded: TypeAlias = Cell | balls.Ball
 CellKind = Literal["vertices", "simplex"]
 KINDS: dict[CellKind, Any] = {"vertices": vertices, "simplex": simplex}
-_HOMES = {vertices.VertexCell.__name__: vertices, simplex.SimplexCell.__name__: simplex}
+_HOMES = {"VertexCell": vertices, "SimplexCell": simplex, "Ball": balls}
 
 
 def _by_kind(declaration: Function) -> Function:
@@ -114,12 +116,12 @@ def reach(cell: Cell, maps: Maps, depth: int) -> float:
 
 
 @_by_kind
-def span(cell: Cell, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
+def span(cell: Bounded, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
     """Lanes of lower and of upper bounds on a bounded cell, for 16 `planes` from `unit` on."""
     raise NotImplementedError
 
 
 @_by_kind
-def possible_signs(cell: Cell, maps: Maps, depth: int, word: int) -> tuple[int, int]:
+def possible_signs(cell: Bounded, maps: Maps, depth: int, word: int) -> tuple[int, int]:
     """After `screen`: the word's units that may be positive on the cell, and negative."""
     raise NotImplementedError

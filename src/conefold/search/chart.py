@@ -114,14 +114,7 @@ def make_chart(
     """A chart of `flat`, for a network whose first bend is in the last of the `leading` layers."""
     # Features gather around 0 if anywhere, and floats are densest there.
     origin = np.clip(0.0, flat.lower, flat.upper)
-    matrix, bulk = flat.embedding()
-    first = Planes(matrix, bulk**2)
-    if embedding is not None:
-        first = first.through(Layer(embedding.directions.T, embedding.origin))
-    for layer in leading:
-        first = first.through(layer)
-    first, walls = first.shifted(origin), Planes(flat.walls, flat.wall_bulk**2).shifted(origin)
-
+    first, walls = _planes_from(origin, flat, embedding, leading)
     both = Planes(*map(np.vstack, zip(first, walls, strict=True)))
     extents = np.maximum(flat.upper - origin, origin - flat.lower)
     scales = _choose_scales(both, extents, first, later)
@@ -132,6 +125,28 @@ def make_chart(
     scales = scales[axes]
     walls, first = walls.on_axes(axes, scales), first.on_axes(axes, scales)
     return Chart(flat, origin, axes, scales, lines, walls, first)
+
+
+def chart_around(
+    origin: Floats, scales: Floats, flat: Flat, embedding: Slice | None, leading: Sequence[Layer]
+) -> Chart:
+    """A chart of all of `flat` with just this origin and these scales, in which to take distances."""
+    axes, lines = np.arange(flat.dimension), np.zeros((0, flat.dimension))
+    first, walls = (p.on_axes(axes, scales) for p in _planes_from(origin, flat, embedding, leading))
+    return Chart(flat, origin, axes, scales, lines, walls, first)
+
+
+def _planes_from(
+    origin: Floats, flat: Flat, embedding: Slice | None, leading: Sequence[Layer]
+) -> tuple[Planes, Planes]:
+    """The first units and the walls, as functions of the offset from `origin`."""
+    matrix, bulk = flat.embedding()
+    first = Planes(matrix, bulk**2)
+    if embedding is not None:
+        first = first.through(Layer(embedding.directions.T, embedding.origin))
+    for layer in leading:
+        first = first.through(layer)
+    return first.shifted(origin), Planes(flat.walls, flat.wall_bulk**2).shifted(origin)
 
 
 def _choose_scales(

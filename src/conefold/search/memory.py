@@ -16,6 +16,9 @@ class Capacity(NamedTuple):
     cells: int = 1  # a multiple of the usual storage for the cells on that way
     records: int = 1  # a multiple of the usual storage for results
 
+    def doubled(self, name: str) -> "Capacity":
+        return self._replace(**{name: 2 * getattr(self, name)})
+
 
 class OutOfDepth(Exception):
     """Double `Capacity.depth`, and walk back to the same cell."""

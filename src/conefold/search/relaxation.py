@@ -15,7 +15,7 @@ import numpy as np
 from conefold.arrays import Floats, Integers
 from conefold.search import bits
 from conefold.search.bits import lowest, without_lowest
-from conefold.search.cells import Cell, possible_signs, span
+from conefold.search.cells import Bounded, possible_signs, span
 from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import (
     choose,
@@ -75,7 +75,7 @@ def make_relaxation(maps: Maps, capacity: Capacity, most_loose: int) -> Relaxati
 
 
 @kernel
-def relax(cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, first: int) -> bool:
+def relax(cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, first: int) -> bool:
     """Forms and spans from the cell's own stage on to the scores. False if too many are loose."""
     entry, forms, state = maps.stages.table[first], relaxation.forms, relaxation.state
     for unit in range(entry.start, entry.stop, PANEL):
@@ -91,7 +91,7 @@ def relax(cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, first: int
 
 @inline
 def _measure(
-    cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, stage: int, is_own: bool
+    cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, stage: int, is_own: bool
 ) -> None:
     """Fill in the stage's spans. The signs that the cell knows for its own stage stand."""
     entry, forms, peak = maps.stages.table[stage], relaxation.forms, zeros16()

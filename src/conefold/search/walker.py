@@ -82,7 +82,7 @@ class Walker:
     def start(self, task: Task) -> None:
         """Take up the search of a task's cell."""
         while len(task) >= self._capacity.depth:
-            self._allocate(self._capacity._replace(depth=2 * self._capacity.depth))
+            self._allocate(self._capacity.doubled("depth"))
         self._repeat(task)
         self._state.n_fixed, self.done = len(task), False
 
@@ -143,7 +143,7 @@ class Walker:
     def _grow(self, lacking: str) -> tuple[int, Batch]:
         """Double a capacity. Walking the same choices again is simpler than moving the contents."""
         found, path = self._drain(), self._path()
-        self._allocate(self._capacity._replace(**{lacking: 2 * getattr(self._capacity, lacking)}))
+        self._allocate(self._capacity.doubled(lacking))
         self._repeat(path)
         return found
 

@@ -1,6 +1,6 @@
 """Linear programs outside the hot loop, solved by HiGHS."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,12 @@ class Optimum(NamedTuple):
 
 def maximise(gain: Floats, A: Floats, b: Floats, lower: Floats, upper: Floats) -> Optimum | None:
     """Maximise gain·x over A·x ≤ b and lower ≤ x ≤ upper, a set with points; None if unbounded."""
+    solver = _solved(gain, A, b, lower, upper)
+    return None if solver.getModelStatus().name == "kUnbounded" else _optimum(solver)
+
+
+def _solved(gain: Floats, A: Any, b: Floats, lower: Floats, upper: Floats) -> Any:
+    """HiGHS after its run. `A` may be sparse."""
     import highspy  # boxes, the usual domains, never need it
 
     solver = highspy.Highs()
@@ -30,22 +36,76 @@ def maximise(gain: Floats, A: Floats, b: Floats, lower: Floats, upper: Floats) -
     solver.setOptionValue("dual_feasibility_tolerance", SOLVER_PRECISION)
     solver.addVars(len(gain), lower, upper)
     solver.changeColsCost(len(gain), np.arange(len(gain)), -gain)
-    rows, columns = np.nonzero(A)
-    starts = np.searchsorted(rows, np.arange(len(b)))
-    solver.addRows(
-        len(b), np.full(len(b), -np.inf), b, len(rows), starts, columns, A[rows, columns]
-    )
+    if isinstance(A, np.ndarray):
+        rows, columns = np.nonzero(A)
+        starts, values = np.searchsorted(rows, np.arange(len(b))), A[rows, columns]
+    else:
+        A = A.tocsr()
+        starts, columns, values = A.indptr[:-1], A.indices, A.data
+    solver.addRows(len(b), np.full(len(b), -np.inf), b, len(values), starts, columns, values)
     solver.run()
+    return solver
+
+
+def _optimum(solver: Any) -> Optimum:
     status = solver.getModelStatus()
-    if status == highspy.HighsModelStatus.kUnbounded:
-        return None
-    if status != highspy.HighsModelStatus.kOptimal:
+    if status.name != "kOptimal":
         raise ConefoldError(
             f"a linear program ended as {solver.modelStatusToString(status)!r}; the polyhedron "
             "is too badly conditioned, so rescale its coordinates or drop near-duplicate rows"
         )
     solution = solver.getSolution()
     return Optimum(np.array(solution.col_value), -np.array(solution.row_dual))
+
+
+def least_norm(A: Floats, b: Floats, lower: Floats, upper: Floats, norm: float) -> Floats | None:
+    """The point of least 1-, 2- or max-norm with A·x ≤ b and lower ≤ x ≤ upper, if there is any.
+
+    Rows have length 1, and the answer is most accurate if its norm is near 1.
+    """
+    size = A.shape[1]
+    if norm == 2:
+        return _least_squares(A, b, lower, upper)
+    if norm == 1:  # x is the difference of two points that are not negative
+        gain, rows = -np.ones(2 * size), np.hstack([A, -A])
+        lower, upper = np.append(lower, -upper).clip(min=0), np.append(upper, -lower).clip(min=0)
+    else:  # a further coordinate is at least the magnitude of each
+        from scipy import sparse
+
+        axes = sparse.vstack([sparse.eye_array(size), -sparse.eye_array(size)])
+        rows = sparse.block_array([[A, None], [axes, -np.ones((2 * size, 1))]])
+        gain, b = -np.eye(1, size + 1, size)[0], np.append(b, np.zeros(2 * size))
+        lower, upper = np.append(lower, 0.0), np.append(upper, np.inf)
+    solver = _solved(gain, rows, b, lower, upper)
+    if solver.getModelStatus().name == "kInfeasible":
+        return None
+    point = _optimum(solver).point
+    return point[:size] - point[size:] if norm == 1 else point[:size]
+
+
+def _least_squares(A: Floats, b: Floats, lower: Floats, upper: Floats) -> Floats | None:
+    """Lawson and Hanson's least distance program. Bounds become rows only once they are broken."""
+    from scipy.optimize import nnls
+
+    size = A.shape[1]
+    bounds, used = np.append(-lower, upper), np.zeros(2 * size, bool)
+    while True:
+        sides, axes = np.divmod(np.flatnonzero(used), size)
+        walls = np.zeros((len(axes), size))
+        walls[np.arange(len(axes)), axes] = 2 * sides - 1
+        rows, limits = np.vstack([A, walls]), np.append(b, bounds[used])
+        point = np.zeros(size)
+        if np.any(limits < 0):
+            columns, aim = -np.vstack([rows.T, limits]), np.eye(1, size + 1, size)[0]
+            weights = nnls(columns, aim, maxiter=30 * len(rows) + 100)[0]
+            point = np.linalg.lstsq(rows[weights > 0], limits[weights > 0])[0]
+        margin = SOLVER_PRECISION * max(1.0, np.abs(point).max(initial=0.0))
+        if np.any(rows @ point - limits > margin):
+            return None
+        broken = ~used & (np.append(-point, point) > bounds)
+        if not broken.any():
+            return np.clip(point, lower, upper)
+        used |= broken
 
 
 def deepest_point(A: Floats, b: Floats) -> Optimum:

@@ -1,0 +1,86 @@
+"""A domain as seen from one point, with the norm and the scales that distances are taken in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.queries.problem import Problem
+from conefold.sets.flat import Flat
+from conefold.sets.programs import least_norm
+
+
+@dataclass(frozen=True, eq=False)
+class Vantage:
+    """The distance to a point p is the norm of (p − origin) / scales; all are (coordinates,)."""
+
+    problem: Problem
+    origin: Floats
+    scales: Floats
+    norm: float
+
+    @cached_property
+    def flat(self) -> Flat:
+        """The domain in all coordinates that can differ from the origin's, with ties as walls."""
+        given = self.problem.flat
+        size, fixed = len(self.origin), ~given.ties[:, :-1].any(axis=1)
+        lower, upper = np.full(size, -np.inf), np.full(size, np.inf)
+        lower[given.free], upper[given.free] = given.lower, given.upper
+        lower[given.tied[fixed]] = upper[given.tied[fixed]] = given.ties[fixed, -1]
+        walls = np.zeros((len(given.walls) + np.sum(~fixed), size + 1))
+        walls[:, np.append(given.free, size)] = np.vstack([given.walls, given.ties[~fixed]])
+        walls[np.arange(len(given.walls), len(walls)), given.tied[~fixed]] = -1.0
+        walls = np.vstack([walls, -walls[len(given.walls) :]])
+
+        stays = (lower == self.origin) & (upper == self.origin)
+        free, tied = np.flatnonzero(~stays), np.flatnonzero(stays)
+        ties = np.column_stack([np.zeros((len(tied), len(free))), self.origin[tied]])
+        walls, inside = walls[:, np.append(free, size)], given.embed(given.centre[None])[0, free]
+        bounds = lower[free], upper[free]
+        return Flat(
+            free, tied, ties, np.abs(ties), *bounds, walls, np.abs(walls), inside, 0 * inside
+        )
+
+    @property
+    def furthest(self) -> float:
+        """No point of the domain is further than this, which may be infinite."""
+        flat, origin = self.flat, self.origin[self.flat.free]
+        reach = np.maximum(flat.upper - origin, origin - flat.lower) / self.scales[flat.free]
+        return float(np.linalg.norm(np.append(reach, 0.0), self.norm))
+
+    def distances(self, points: Floats) -> Floats:
+        """(n,) for points (n, coordinates)."""
+        return np.asarray(np.linalg.norm((points - self.origin) / self.scales, self.norm, axis=1))
+
+    def clip(self, points: Floats) -> Floats:
+        """The points (n, coordinates), moved within the domain's bounds."""
+        flat = self.flat
+        return flat.embed(np.clip(points[:, flat.free], flat.lower, flat.upper))
+
+    def place(self, offset: Floats, unit: float) -> Floats:
+        """The point at an `offset` (free coordinates,) that is measured in this unit of distance."""
+        point = self.origin.copy()
+        point[self.flat.free] += offset * unit * self.scales[self.flat.free]
+        return np.asarray(self.clip(point[None])[0])
+
+    def nearest_above(self, planes: Floats) -> Floats | None:
+        """The nearest point of the domain at which no plane (n, coordinates + 1) is negative."""
+        flat, origin = self.flat, self.origin[self.flat.free]
+        scales, walls = self.scales[flat.free], flat.walls
+        normals = np.vstack([planes[:, flat.free], walls[:, :-1]]) * scales
+        heights = planes[:, :-1] @ self.origin + planes[:, -1]
+        heights = np.append(heights, walls[:, :-1] @ origin + walls[:, -1])
+        lengths = np.linalg.norm(normals, axis=1)
+        if np.any(heights[lengths == 0] < 0):
+            return None
+        A = -normals[lengths > 0] / lengths[lengths > 0, None]
+        b = heights[lengths > 0] / lengths[lengths > 0]
+        lower, upper = (flat.lower - origin) / scales, (flat.upper - origin) / scales
+        unit = max(np.max(part, initial=0.0) for part in (-b, lower, -upper))
+        if unit == 0:
+            return self.origin
+        offset = least_norm(A, b / unit, lower / unit, upper / unit, self.norm)
+        return None if offset is None else self.place(offset, unit)

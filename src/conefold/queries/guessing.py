@@ -1,0 +1,116 @@
+"""Points of a target near a given one, from forward passes and local linear programs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.queries import climbing
+from conefold.queries.distances import Vantage
+from conefold.queries.targets import Target
+from conefold.search.entries import working_time
+
+_CONDITIONS, _ROUNDS = 3, 6  # the conditions to try, and how often to move on to a new region
+_ALONG = np.append(2.0 ** np.linspace(-4, 3, 29), 1.001)
+_BEYOND = 2.0 ** np.arange(-52.0, 0.0, 0.5)
+_CLOSE = 2.0**-12  # a firm point within this share of the distance needs no bettering
+
+
+def first_guess(vantage: Vantage, target: Target, deadline: float) -> Floats | None:
+    """A point that is firmly in the target, and as near as a short search finds."""
+    planes = _planes_by_condition(target, vantage.origin)
+    shortfalls = [_shortfall(vantage, rows) for rows in planes]
+    found = [
+        point
+        for condition in np.argsort(shortfalls)[:_CONDITIONS]
+        for point in _follow(vantage, target, condition, vantage.origin, deadline)
+    ]
+    if not found and working_time() < deadline:
+        guess = _first_on_ray(vantage, target, climbing.best_guesses(target, deadline)[0])
+        if guess is not None:
+            row = target.weakest(target.rows(guess[None]))[1][0]
+            condition = int(np.searchsorted(target.starts, row, "right")) - 1
+            found = [guess, *_follow(vantage, target, condition, guess, deadline)]
+    return _nearest_of(vantage, np.array(found)) if found else None
+
+
+def _follow(
+    vantage: Vantage, target: Target, condition: int, point: Floats, deadline: float
+) -> Iterator[Floats]:
+    """Take the network to be linear as at `point`, go to the nearest point by that, and repeat."""
+    last = None
+    for _ in range(_ROUNDS):
+        planes = _planes_by_condition(target, point)[condition]
+        if np.array_equal(planes, last) or working_time() > deadline:  # type: ignore[arg-type]
+            return
+        aim, last = vantage.nearest_above(planes), planes
+        if aim is None:
+            return
+        crossing = _first_on_ray(vantage, target, aim)
+        point = aim if crossing is None else crossing
+        if crossing is not None:
+            yield crossing
+
+
+def _first_on_ray(vantage: Vantage, target: Target, through: Floats) -> Floats | None:
+    return _nearest_firm(vantage, target, _ray(vantage.origin, through, _ALONG))
+
+
+def make_firm(vantage: Vantage, target: Target, nearest: Floats, insides: list[Floats]) -> Floats:
+    """A point next to `nearest`, on the target's rim, that rounding cannot take out of the target.
+
+    `insides` are points of the target to lean towards. A thin target has no such point.
+    """
+    enough, found = vantage.distances(nearest[None])[0] * (1 + _CLOSE), []
+    for candidates in _steps_inside(vantage, target, nearest, insides):
+        point = _nearest_firm(vantage, target, candidates)
+        if point is not None:
+            found.append(point)
+            if vantage.distances(point[None])[0] <= enough:
+                break
+    if found:
+        return _nearest_of(vantage, np.array(found))
+    points = np.array([nearest, *insides])
+    return np.asarray(points[np.argmax(target.contains(points))])
+
+
+def _steps_inside(
+    vantage: Vantage, target: Target, nearest: Floats, insides: list[Floats]
+) -> Iterator[Floats]:
+    yield _ray(vantage.origin, nearest, 1 + _BEYOND)
+    for inside in insides:
+        for planes in _planes_by_condition(target, inside):
+            if np.all(planes @ np.append(inside, 1.0) >= 0):
+                lengths = np.linalg.norm(planes[:, :-1] * vantage.scales, axis=1)
+                planes[:, -1] -= _CLOSE * lengths * vantage.distances(nearest[None])[0]
+                deeper = vantage.nearest_above(planes)
+                if deeper is not None:
+                    yield _ray(nearest, deeper, _BEYOND * 2**8)
+        yield _ray(nearest, inside, np.append(_BEYOND, 1 / _BEYOND))
+
+
+def _ray(start: Floats, through: Floats, lengths: Floats) -> Floats:
+    return np.asarray(start + lengths[:, None] * (through - start))
+
+
+def _nearest_firm(vantage: Vantage, target: Target, points: Floats) -> Floats | None:
+    points = vantage.clip(points)
+    points = points[vantage.problem.domain.contains(points)]
+    points = points[target.firmness(points) >= 1]
+    return _nearest_of(vantage, points) if len(points) else None
+
+
+def _nearest_of(vantage: Vantage, points: Floats) -> Floats:
+    return np.asarray(points[np.argmin(vantage.distances(points))])
+
+
+def _planes_by_condition(target: Target, point: Floats) -> list[Floats]:
+    planes = target.planes(point[None], np.arange(target.starts[-1])[None])[0]
+    return np.split(planes, target.starts[1:-1])
+
+
+def _shortfall(vantage: Vantage, planes: Floats) -> float:
+    """About how far the origin is from where none of the planes is negative."""
+    lengths = np.linalg.norm(planes[:, :-1] * vantage.scales, axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.nanmax(np.append(-planes @ np.append(vantage.origin, 1.0) / lengths, 0.0)))

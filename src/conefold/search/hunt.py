@@ -1,0 +1,168 @@
+"""Threads that search one ball for the nearest point that meets any of some conditions."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats
+from conefold.search import approach
+from conefold.search.balls.ball import LOWER, POINT, TRUE, UPPER, make_ball, set_radius
+from conefold.search.bundles import Bundle
+from conefold.search.chart import Chart
+from conefold.search.entries import machine_code, working_time
+from conefold.search.maps import make_maps
+from conefold.search.memory import Capacity, OutOfCells, OutOfDepth
+from conefold.search.relaxation import make_relaxation
+from conefold.search.stages import Layout
+from conefold.sets.programs import least_norm
+from conefold.tolerance import DOUBT
+
+_STRETCH = 0.01  # seconds in the kernel between two returns to Python
+TUNE = [6, 0.05, 1.0, 64]
+
+
+class Task(NamedTuple):
+    """One condition, on the cell where the given units (unit, side) have these signs."""
+
+    condition: int
+    sides: tuple[tuple[int, int], ...] = ()
+
+
+class Find(NamedTuple):
+    """The nearest point of a convex part of the target, and one just inside it, in the chart."""
+
+    point: Floats
+    inside: Floats
+
+
+class Hunt:
+    """Searches balls around the chart's origin. Each find shrinks the ball for all threads."""
+
+    def __init__(self, chart: Chart, layout: Layout, norm: float, workers: int) -> None:
+        self.chart, self.layout, self.norm, self._workers = chart, layout, norm, workers
+        self.radius, self.n_nodes = 0.0, 0
+        self.best: Find | None = None
+        self._idle = [_Hunter(self)]
+        self._change = threading.Condition()
+        self._waiting: list[Task] = []
+        self._n_busy, self._stopped = 0, False
+
+    def search(self, radius: float, deadline: float, report: Callable[[], None]) -> bool:
+        """Leave the nearest point within `radius`, if any, in `best`. False if time ran out."""
+        assert self.layout.conditions is not None
+        self._waiting = [Task(index) for index in range(len(self.layout.conditions.starts) - 1)]
+        self.radius, self.best, self._n_busy, self._stopped = radius, None, 0, False
+        with ThreadPoolExecutor(self._workers, "conefold-worker") as pool:
+            try:
+                running = {pool.submit(self._work) for _ in range(self._workers)}
+                while running and working_time() < deadline:
+                    finished, running = wait(running, _STRETCH, FIRST_EXCEPTION)
+                    for future in finished:
+                        future.result()
+                    report()
+            finally:
+                with self._change:
+                    self._stopped = True
+                    self._change.notify_all()
+        return not running
+
+    def offer(self, find: Find) -> None:
+        with self._change:
+            distance = float(np.linalg.norm(find.point, self.norm))
+            if distance <= self.radius * (1 + DOUBT) and (
+                self.best is None or distance < np.linalg.norm(self.best.point, self.norm)
+            ):
+                self.best, self.radius = find, distance * (1 - DOUBT)
+
+    def _work(self) -> None:
+        while task := self._take_task():
+            with self._change:
+                hunter = self._idle.pop() if self._idle else None
+            hunter = hunter or _Hunter(self)
+            hunter.start(task)
+            while not self._stopped and hunter.advance():
+                with self._change:
+                    if self._n_busy + len(self._waiting) < self._workers:
+                        self._waiting += hunter.give_away()
+                        self._change.notify_all()
+            with self._change:
+                self._idle.append(hunter)
+                self._n_busy -= 1
+                self._change.notify_all()
+
+    def _take_task(self) -> Task | None:
+        with self._change:
+            self._change.wait_for(lambda: self._stopped or self._waiting or not self._n_busy)
+            if self._stopped or not self._waiting:
+                return None
+            self._n_busy += 1
+            return self._waiting.pop(0)
+
+
+class _Hunter:
+    """One thread's buffers."""
+
+    def __init__(self, hunt: Hunt) -> None:
+        self._hunt, self._task = hunt, Task(0)
+        self._allocate(Capacity())
+
+    def start(self, task: Task) -> None:
+        self._task, self._ball.given[:] = task, 0
+        for unit, side in task.sides:
+            self._ball.given[unit] = side
+        self._ball.state.condition, self._ball.state.depth = task.condition, approach.NOT_BEGUN
+
+    def advance(self) -> bool:
+        """Search for one stretch, and say whether the task has more to it."""
+        state, started = self._ball.state, time.perf_counter()
+        if not set_radius(self._ball, self._hunt.radius):
+            return False
+        try:
+            outcome = self._approach(*(bundle.address for bundle in self._bundles))
+        except (OutOfDepth, OutOfCells) as shortage:
+            lacking = "depth" if isinstance(shortage, OutOfDepth) else "cells"
+            self._allocate(self._capacity.doubled(lacking))
+            self.start(self._task)
+            return True
+        self._hunt.n_nodes, state.n_nodes = self._hunt.n_nodes + int(state.n_nodes), 0
+        if outcome == approach.FOUND:
+            self._solve_leaf()
+        elif outcome == approach.PAUSED:
+            ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
+            state.steps = int(np.clip(state.steps * min(ratio, 16), 1, 1 << 16))
+        return bool(outcome != approach.DONE)
+
+    def give_away(self) -> list[Task]:
+        """Hand over the largest cell that still waits, if there is one."""
+        sides = self._task.sides
+        for fork in self._ball.frames[: max(self._ball.state.depth, 0)]:
+            if fork.waiting:
+                fork.waiting = False
+                return [Task(self._task.condition, (*sides, (int(fork.unit), -int(fork.side))))]
+            sides = (*sides, (int(fork.unit), int(fork.side)))
+        return []
+
+    def _solve_leaf(self) -> None:
+        """The kernel has shown only that the leaf may reach into the ball."""
+        ball, size = self._ball, self._hunt.chart.dimension
+        cuts = slice(ball.frames[ball.state.depth].n_cuts)
+        A, b = -ball.normals[cuts, :size], ball.constants[TRUE, cuts]
+        point = least_norm(A, b, ball.box[LOWER, :size], ball.box[UPPER, :size], self._hunt.norm)
+        if point is not None:
+            self._hunt.offer(Find(point, ball.work[POINT, :size].copy()))
+
+    def _allocate(self, capacity: Capacity) -> None:
+        chart = self._hunt.chart
+        maps = make_maps(chart, self._hunt.layout, capacity)
+        self._capacity, self._ball = capacity, make_ball(chart, maps, self._hunt.norm, capacity)
+        self._ball.state.steps = 4
+        relaxation = make_relaxation(maps, capacity, TUNE[3] + 8 * chart.dimension)
+        self._ball.state.rounds, relaxation.state.wait, relaxation.state.per = TUNE[:3]
+        self._bundles = [*map(Bundle, (self._ball, maps, relaxation))]
+        self._approach = machine_code(approach.approach, *self._bundles).call
