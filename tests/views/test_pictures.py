@@ -9,7 +9,10 @@ from matplotlib import colormaps
 from pixels import draw, legend, sample, shows
 
 import conefold as cf
+from conefold.queries.outlines import class_cells
+from conefold.queries.running import Options
 from conefold.views.figures import save_picture
+from conefold.views.trapezoids import trapezoids
 
 SQUARE = cf.Box(-2, 2)
 NET = specimens.random(np.random.default_rng(3), [2, 10, 10, 4])
@@ -68,6 +71,28 @@ def test_each_territory_has_the_colour_of_the_class_that_wins_there(name):
 def test_territories_follow_the_decision_rule(n_outputs):
     net = replace(balanced(specimens.leaky, 2, n_outputs), decision="min")
     assert len(set(check_territories(draw(cf.boundary(net)), net, lambda P: P))) > 1
+
+
+@pytest.mark.parametrize("kind", [specimens.ternary, specimens.bias_free, specimens.duplicated])
+@pytest.mark.parametrize("domain", [cf.Box(-2, 2), None])
+def test_territories_between_upright_lines_and_with_ties(kind, domain):
+    for seed in range(3):
+        net = kind(np.random.default_rng(seed), [2, 5, 4, 4])
+        ax = draw(cf.boundary(net, domain))
+        # In floats, a tie over a whole area is broken at random; on short fractions it is exact.
+        check_territories(ax, net, lambda P: np.round(P * 2**20) / 2**20)
+
+
+def test_trapezoids_have_the_areas_that_the_classes_win():
+    net = specimens.random(np.random.default_rng(4), [2, 30, 30, 6])
+    edge = cf.boundary(net, SQUARE)
+    tiles = trapezoids(edge.vertices[edge.faces], np.full(2, -2.0), np.full(2, 2.0))
+    areas = (tiles[:, 1, 0] - tiles[:, 0, 0]) * (tiles[:, :, 1] @ [-0.5, -0.5, 0.5, 0.5])
+    found = np.bincount(net.predict(tiles.mean(axis=1)), areas, minlength=6)
+    parts = class_cells(edge, Options(1, None, False, "auto"))
+    expected = np.bincount(parts.winners, parts.faces.measures, minlength=6)
+    assert np.count_nonzero(expected) > 2
+    assert found == pytest.approx(expected, abs=1e-7)
 
 
 def test_nothing_is_filled_outside_a_polyhedron():

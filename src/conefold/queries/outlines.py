@@ -20,8 +20,10 @@ from conefold.queries.partitions import Regions
 from conefold.queries.problem import Problem
 from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
+from conefold.queries.stepping import chunks
 from conefold.queries.volumes import domain_face
 from conefold.search.records import Batch, Goal, Request
+from conefold.tolerance import MEMBERSHIP
 
 _FAR = 100  # widths of the window
 
@@ -120,6 +122,20 @@ def class_cells(result: Regions | Boundary, options: Options) -> Cells:
     if isinstance(result, Boundary) and result.level is not None:  # a plateau is on neither side
         parts = parts.take(np.flatnonzero(Lookup(_plateaus(result)).find(parts.batch.patterns) < 0))
     return Cells(parts.with_vertices)
+
+
+def logits_at(problem: Problem, places: Floats) -> Floats:
+    """(n, outputs): the logits at these places (n, dimension), in bounded memory."""
+    parts = (problem.flat.embed(places[rows]) for rows in chunks(problem, len(places)))
+    return np.vstack([problem.network.logits(problem.inputs(part)) for part in parts])
+
+
+def winners_at(problem: Problem, places: Floats) -> Integers:
+    """(n,): the class at each place, in a question about classes. A tie goes to the lowest."""
+    assert problem.scores is not None
+    scores = problem.scores(logits_at(problem, places))
+    rounding = MEMBERSHIP * np.abs(scores.max(axis=1, keepdims=True))
+    return np.asarray(np.argmax(scores >= scores.max(axis=1, keepdims=True) - rounding, axis=1))
 
 
 def plateau_cells(boundary: Boundary) -> Cells:

@@ -11,12 +11,14 @@ from matplotlib.patches import Patch
 
 from conefold.arrays import Floats, Integers
 from conefold.queries import Boundary, Piece, outlines, regions
+from conefold.queries.problem import Problem
 from conefold.sets import Box
 from conefold.views.canvas import PLATEAUS, Canvas, one_ink
 from conefold.views.framing import mark_missing
 from conefold.views.picture import Extras, Picture
 from conefold.views.style import GREY, INK, PALE, class_colours, tint
 from conefold.views.territories import class_labels, fill_territories, name_territories
+from conefold.views.trapezoids import trapezoids
 
 
 def draw_boundary(
@@ -27,7 +29,6 @@ def draw_boundary(
     canvas = picture.open(ax, boundary.vertices[:, problem.flat.free])
     segments = _segments(boundary, canvas.window)
     if not boundary.complete:
-        # Territories would take the search that ran out of time, and look like a whole answer.
         mark_missing(canvas, problem, "more may lie\nanywhere here")
         canvas.key["found so far"] = Line2D([], [], color=INK)
     elif fill:
@@ -52,23 +53,46 @@ def _relation(boundary: Boundary, sign: str) -> str:
 
 
 def _fill_sides(picture: Picture, canvas: Canvas, boundary: Boundary, segments: Floats) -> None:
-    cells = outlines.class_cells(boundary, picture.search)
+    problem = picture.problem
+    if len(problem.flat.walls):
+        rim = canvas.outline(outlines.domain_cell(problem)).corners
+        segments = np.vstack([segments, np.stack([rim, np.roll(rim, 1, axis=0)], axis=1)])
+    if _has_plateaus(boundary):  # their rims are not among the segments
+        cells = outlines.class_cells(boundary, picture.search)
+        polygons, winners = canvas.outline(cells), cells.winners
+    else:
+        polygons, winners = _between(segments, problem, canvas.window)
     if boundary.level is not None:
         # Not the classes' own colours, which labelled points may wear in the same picture.
         sides = np.array([tint(GREY, 0.4), class_colours(6)])
-        fill_territories(canvas, cells, [_relation(boundary, sign) for sign in "<>"], sides)
+        relations = [_relation(boundary, sign) for sign in "<>"]
+        fill_territories(canvas, polygons, winners, relations, sides)
         return
     labels = class_labels(boundary.network)
-    polygons = fill_territories(canvas, cells, labels, picture.choose_colours(cells.winners))
-    if canvas.dimension == 2 and len(np.unique(cells.winners[polygons.counts > 0])) > 2:
-        if len(picture.problem.flat.walls):
-            rim = canvas.outline(outlines.domain_cell(picture.problem)).corners
-            segments = np.vstack([segments, np.stack([rim, np.roll(rim, 1, axis=0)], axis=1)])
-        name_territories(canvas, polygons, cells.winners, labels, segments, picture.points.places)
+    fill_territories(canvas, polygons, winners, labels, picture.choose_colours(winners))
+    if canvas.dimension == 2 and len(np.unique(winners[polygons.counts > 0])) > 2:
+        name_territories(canvas, polygons, winners, labels, segments, picture.points.places)
+
+
+def _between(segments: Floats, problem: Problem, window: Box) -> tuple[outlines.Outlines, Integers]:
+    """Polygons that tile the domain between the boundary's and the walls' segments, and winners."""
+    flat, size = problem.flat, problem.flat.dimension
+    lower, upper = np.zeros(2), np.ones(2)
+    lower[:size] = np.maximum(window.lower, flat.lower)
+    upper[:size] = np.minimum(window.upper, flat.upper)
+    tiles = trapezoids(segments, lower, upper) if np.all(lower < upper) else np.zeros((0, 4, 2))
+    centres = tiles.mean(axis=1)[:, :size]
+    inside = np.all(centres @ flat.walls[:, :-1].T + flat.walls[:, -1] > 0, axis=1)
+    polygons = outlines.Outlines(tiles[inside].reshape(-1, 2), np.full(inside.sum(), 4))
+    return polygons, outlines.winners_at(problem, centres[inside])
+
+
+def _has_plateaus(boundary: Boundary) -> bool:
+    return bool(np.any(boundary.dimensions == outlines.problem_of(boundary).flat.dimension))
 
 
 def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
-    if np.any(boundary.dimensions == canvas.dimension):
+    if _has_plateaus(boundary):
         polygons = canvas.outline(outlines.plateau_cells(boundary))
         style: dict[str, Any] = {"hatch": "////", "edgecolor": INK}
         canvas.fill(polygons, one_ink(polygons), tint(PALE, 0)[None], zorder=PLATEAUS, **style)
@@ -80,11 +104,13 @@ def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
 def _segments(boundary: Boundary, window: Box) -> Floats:
     """(n, 2, 2): the surface pieces, reaching across the window if they are endless.
 
-    In one dimension they are points, (n, 1, 1).
+    In one dimension they are points, which are drawn as upright lines.
     """
     problem = outlines.problem_of(boundary)
     axes = problem.flat.free
-    if len(axes) == 1 or outlines.has_bounded_domain(problem):
+    if len(axes) == 1:
+        return boundary.vertices[:, axes][boundary.faces] * [1, 0] + [[0, 0], [0, 1]]
+    if outlines.has_bounded_domain(problem):
         return boundary.vertices[:, axes][boundary.faces]
     ends = [_ends(piece, axes, window) for piece in boundary if piece.dimension == 1]
     return np.reshape(ends, (-1, 2, 2))

@@ -25,7 +25,7 @@ _LONGEST_PATH = 200_000  # corners; the renderer has a limit on what one stroke 
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """In one dimension, an interval is drawn as a band and a point as an upright line."""
+    """In one dimension, an interval is drawn as a band, from the height 0 to the height 1."""
 
     ax: Axes
     window: Box
@@ -71,10 +71,7 @@ class Canvas:
         self._add(PathCollection(paths, facecolors="none", **style), len(vertices))
 
     def lines(self, segments: Floats, **style: Any) -> None:
-        """Draw `segments` (n, 2, 2); or in one dimension, the points (n, 1, 1)."""
-        if self.dimension == 1:
-            places = np.repeat(segments.reshape(-1, 1), 2, axis=1)
-            segments = np.stack([places, np.broadcast_to([0.0, 1.0], places.shape)], axis=2)
+        """Draw `segments` (n, 2, 2)."""
         style = {"capstyle": "round", "zorder": LINES, **style}
         self._add(LineCollection(list(segments), **style), 2 * len(segments))
 

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 
-from conefold.queries.outlines import Cells
+from conefold.queries.outlines import Cells, logits_at
 from conefold.views.canvas import LINES, Canvas
 from conefold.views.style import shortened
 
@@ -18,7 +18,7 @@ def draw_graph(canvas: Canvas, cells: Cells, colours: Mapping[int, ColorType]) -
     """Draw the outputs that `colours` has, before any head, over the intervals `cells`."""
     problem, window, ax = cells.problem, canvas.window, canvas.ax
     ends = np.clip(cells.outlines(window.lower, window.upper).corners, window.lower, window.upper)
-    logits = problem.network.logits(problem.inputs(problem.flat.embed(ends)))
+    logits = logits_at(problem, ends)
     kind = "output" if problem.network.head is None else "logit"
     for output, colour in colours.items():
         corners = np.column_stack([ends, logits[:, output]])

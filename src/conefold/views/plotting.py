@@ -28,7 +28,7 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
         window: a `Box` with a range for each axis; by default all of a bounded domain.
         shade: for `Regions`: "mosaic", "class", "gradient", "size", or a number for each region.
         fill: for a `Boundary`: False draws its lines alone, to go on top of another picture.
-        workers, progress: as in `regions`, for the search that finds each class's territory.
+        workers, progress: as in `regions`, for a further search, as shade="class" needs.
 
     >>> from matplotlib.figure import Figure
     >>> from conefold import Box, Layer, Network, regions

@@ -101,8 +101,8 @@ def _fill(
         shading.fill_by_value(canvas, polygons, shade, "value")
     elif shade == "class":
         parts = outlines.class_cells(regions, picture.search)
-        colours = picture.choose_colours(parts.winners)
-        fill_territories(canvas, parts, class_labels(regions.network), colours, grain=True)
+        labels, colours = class_labels(regions.network), picture.choose_colours(parts.winners)
+        fill_territories(canvas, canvas.outline(parts), parts.winners, labels, colours, grain=True)
     elif shade == "gradient":
         shading.fill_by_value(canvas, polygons, shading.gradient_norms(regions), "gradient norm")
     elif shade == "size":

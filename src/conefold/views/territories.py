@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from conefold.arrays import Floats, Integers
 from conefold.network import Network
-from conefold.queries.outlines import Cells, Outlines
+from conefold.queries.outlines import Outlines
 from conefold.views.canvas import Canvas
 from conefold.views.style import HALO, INK, PALETTE, class_colours, literal, shortened, tint
 
@@ -33,10 +33,15 @@ def choose_colours(n_classes: int, shown: Integers) -> Floats:
 
 
 def fill_territories(
-    canvas: Canvas, cells: Cells, labels: Sequence[str], colours: Floats, *, grain: bool = False
-) -> Outlines:
-    """Fill the cells by class; with `grain`, in tints that vary from cell to cell."""
-    polygons, winners = canvas.outline(cells), cells.winners
+    canvas: Canvas,
+    polygons: Outlines,
+    winners: Integers,
+    labels: Sequence[str],
+    colours: Floats,
+    *,
+    grain: bool = False,
+) -> None:
+    """Fill the polygons by class; with `grain`, in tints that vary from one to the next."""
     paleness = _PALENESS[canvas.dimension]
     tints = paleness + (_GRAIN * (1 - paleness) if grain else np.zeros(1))
     picks = np.random.default_rng(0).integers(len(tints), size=len(winners))
@@ -49,7 +54,6 @@ def fill_territories(
         canvas.key[label] = Patch(facecolor=tuple(tint(colours[index], paleness)))
     if len(shown) > _MOST_ENTRIES:
         canvas.key[f"and {len(shown) - _MOST_ENTRIES:,} more"] = Patch(facecolor="none")
-    return polygons
 
 
 def name_territories(
