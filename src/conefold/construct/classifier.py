@@ -1,0 +1,182 @@
+"""The scikit-learn estimator."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from conefold.arrays import Floats
+from conefold.cones.points import blocks
+from conefold.construct.construction import Cones, Construction
+from conefold.construct.covering.building import build
+from conefold.construct.equal_rows import EqualRowsWarning, majority_labels
+from conefold.construct.explaining import Explanation, Polytope, explain
+from conefold.errors import InputError
+
+MAX_CLASSES = 1000
+MAX_FEATURES = 4096
+
+
+class ConeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A ReLU network with zero training loss, built from the data without gradient descent.
+
+    Each class is covered by polytopes that exclude the other classes. A point gets the class of
+    the polytope that holds it, or else of the one whose facets it violates least. Features need no
+    scaling, and the result is not random.
+
+    Args:
+        max_training_error: the share of the rows that may be left misclassified. The rows that lie
+            furthest among other classes go first, and on noisy data they need most of the units.
+        max_units: `fit` stops with an error as soon as the network would have more ReLU units.
+
+    Attributes:
+        network_: the `Network`, from raw features to one output a class. Its largest output is
+            `predict` everywhere, and it is one-hot on the training rows. Its `dtype` is float32
+            if that holds in float32 too. `network_.cones` has the cone of each polytope.
+        polytopes_: the polytopes, the one with most rows first.
+        classes_, n_features_in_, feature_names_in_: as everywhere in scikit-learn.
+
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["even", "even", "odd", "odd"]
+    >>> model = ConeClassifier().fit(X, y)
+    >>> model.predict([[0.9, 0.1]]).tolist(), model.network_([1, 1]).tolist()
+    (['odd'], [1.0, 0.0])
+    """
+
+    def __init__(self, *, max_training_error: float = 0.0, max_units: int = 50_000) -> None:
+        self.max_training_error = max_training_error
+        self.max_units = max_units
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Build the network for the rows `X` (rows, features) and their labels `y` (rows,).
+
+        Equal rows with different labels get the majority label, with an `EqualRowsWarning`.
+        """
+        self.__dict__.pop("network_", None)  # a failed fit must not leave the last one's answers
+        self._check_options()
+        with _as_input_errors():
+            rows, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+            check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        _check_size(len(classes), rows.shape[1])
+        points = _dense(rows)
+        labels, clashes = majority_labels(points, labels)
+        if clashes:
+            warnings.warn(EqualRowsWarning(clashes), stacklevel=2)
+
+        spare = math.floor(round(self.max_training_error * len(points), 6))
+        built = build(points, labels, len(classes), spare=spare, max_units=self.max_units)
+
+        self.classes_, self._scorer, self._spread = classes, built.scorer, built.spread
+        self._labels, values = np.array([part.label for part in built.parts]), classes.tolist()
+        self.polytopes_ = tuple(
+            Polytope(index, values[part.label], part.n_rows, part.facets, built.network.layers[0])
+            for index, part in enumerate(built.parts)
+        )
+        self.network_: Construction = replace(
+            built.network,
+            feature_names=getattr(self, "feature_names_in_", None),
+            class_names=values,
+            cones=Cones(attrgetter("cone"), self.polytopes_),
+        )
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """(rows,): the class with the largest output of `network_`."""
+        winners = [self.network_.predict(block) for block in self._blocks(X)]
+        return np.asarray(self.classes_[np.concatenate(winners)])
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """(rows, classes): minus each class's score. For two classes, the second's lead."""
+        found = []
+        for block in self._blocks(X):
+            scores = self._scorer(block).T
+            lowest = np.tile(scores.max(axis=0) + 1, (len(self.classes_), 1))  # if it has none
+            for label in np.unique(self._labels):
+                lowest[label] = scores[self._labels == label].min(axis=0)
+            found.append(lowest[0] - lowest[1] if len(lowest) == 2 else -lowest.T)
+        return np.concatenate(found)
+
+    def explain(self, X: ArrayLike) -> Explanation | list[Explanation]:
+        """Which polytope holds a point, and which facets exclude it from the other classes.
+
+        `X` is one point, which gives one `Explanation`, or rows of points, which give a list.
+        """
+        if np.ndim(X) == 1:
+            rows = X.to_frame().T if hasattr(X, "to_frame") else np.reshape(X, (1, -1))
+            return self._explanations(rows)[0]
+        return self._explanations(X)
+
+    def _explanations(self, X: ArrayLike) -> list[Explanation]:
+        found = []
+        for block in self._blocks(X):
+            names = self.network_.feature_names or [f"x{i}" for i in range(block.shape[1])]
+            for point, scores in zip(block, self._scorer(block), strict=True):
+                order = np.argsort(scores, kind="stable")
+                best = order[np.sort(np.unique(self._labels[order], return_index=True)[1])]
+                ranking = [self.polytopes_[index] for index in best]
+                found.append(explain(point, ranking, names, self._spread))
+        return found
+
+    def _blocks(self, X: ArrayLike) -> Iterator[Floats]:
+        """The rows of `X`, checked, and few enough at a time for the widest layer."""
+        check_is_fitted(self, "network_")
+        with _as_input_errors():
+            rows = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        width = max(max(layer.weight.shape) for layer in self.network_.layers)
+        return (_dense(rows[block]) for block in blocks(rows.shape[0], width))
+
+    def _check_options(self) -> None:
+        error, units = self.max_training_error, self.max_units
+        if not isinstance(error, numbers.Real) or not 0 <= float(error) <= 1:
+            raise InputError(
+                f"max_training_error is {error!r}; it must be a share from 0 to 1, such as 0.05"
+            )
+        if not isinstance(units, int | np.integer) or units < 1:
+            raise InputError(f"max_units is {units!r}; it must be a whole number from 1")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _check_size(n_classes: int, n_features: int) -> None:
+    if n_classes < 2:
+        raise InputError("the labels hold only one class; a classifier needs at least two")
+    if n_classes > MAX_CLASSES:
+        raise InputError(
+            f"the labels hold {n_classes:,} classes, more than the limit of {MAX_CLASSES:,}; "
+            "if they are measurements, group them into ranges"
+        )
+    if n_features > MAX_FEATURES:
+        raise InputError(
+            f"there are {n_features:,} features, more than the limit of {MAX_FEATURES:,}; "
+            "reduce them first, for instance with PCA"
+        )
+
+
+def _dense(rows: Any) -> Floats:
+    return np.ascontiguousarray(rows.toarray() if hasattr(rows, "toarray") else rows)
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,68 @@
+"""A network that was built, not trained, with the cones that explain it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, overload
+
+from conefold.arrays import Floats
+from conefold.cones import Cone
+from conefold.cones.algebra import dense, spectrum
+from conefold.cones.cone import assembled_cone
+from conefold.network import Layer, Network
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Construction(Network):
+    """An ordinary `Network` that knows how it came about. A saved file holds the network alone.
+
+    Attributes:
+        cones: the cones that do the work. They lie in the space of the inputs, with more
+            coordinates where that is too small. Each collapses its backward cone to its apex.
+        geometry: what was given or found, as keywords that make the same call build it again.
+    """
+
+    cones: Sequence[Cone] = field(default=(), kw_only=True)
+    geometry: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+
+class Cones(Sequence[Cone]):
+    """The cones `make(source)`. Each is made when it is asked for, as it may be large."""
+
+    def __init__(self, make: Callable[[Any], Cone], sources: Sequence[Any]) -> None:
+        self._make, self._sources = make, sources
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    @overload
+    def __getitem__(self, index: int) -> Cone: ...
+    @overload
+    def __getitem__(self, index: slice) -> Cones: ...
+    def __getitem__(self, index: int | slice) -> Cone | Cones:
+        if isinstance(index, slice):
+            return Cones(self._make, self._sources[index])
+        return self._make(self._sources[index])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} cones>"
+
+
+def independent_cone(weight: Floats, bias: Floats, n_inputs: int) -> Cone:
+    """The cone of rows that are independent by design. Coordinates past `n_inputs` are added."""
+    return assembled_cone(weight, bias, spectrum(weight), n_inputs)
+
+
+def two_truncations(first: Layer, second: Layer, lift: Cone | None = None) -> Cones:
+    """The cones of two layers, both in the space of the first; `lift` is the first, if known."""
+    return Cones(partial(_truncation, first, lift), [None, second])
+
+
+def _truncation(first: Layer, lift: Cone | None, second: Layer | None) -> Cone:
+    cone = lift or Cone.lifted(dense(first.weight), first.bias)
+    if second is None:
+        return cone
+    mix = dense(second.weight)
+    return independent_cone(mix @ cone.weight, mix @ cone.bias + second.bias, cone.n_inputs)

@@ -1,0 +1,201 @@
+"""Classes that can be taken away one after another (after Chen and Ewald, arXiv:2405.07098)."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import Floats, as_floats
+from conefold.cones import Cone
+from conefold.construct.collapsing import Collapse, collapse, layers_of
+from conefold.construct.construction import Cones, Construction, independent_cone, two_truncations
+from conefold.construct.ordering import Hyperplanes, ordering
+from conefold.construct.refusals import USE_CLASSIFIER, blocked, named_rows
+from conefold.construct.separation import Gap, separate
+from conefold.construct.task import LabelVectors, Precision, Task
+from conefold.errors import InputError
+from conefold.network import Layer
+from conefold.tolerance import INDEPENDENCE
+
+_MOST_WEIGHTS = 2**26
+_TWO_LAYERS = "cf.construct.sequential needs only two layers, and thinner margins suit it"
+
+
+def sequential(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    order: Sequence[Any] | None = None,
+    hyperplanes: Hyperplanes | None = None,
+    label_vectors: LabelVectors = None,
+    dtype: Precision = "float64",
+) -> Construction:
+    """A zero-loss network for classes that hyperplanes part, each from all the later ones.
+
+    It has two hidden layers, with a unit for each class but the last.
+
+    Args:
+        order: the labels, first to last; by default an order is found if there is one.
+        hyperplanes: weights (classes − 1, features) and biases (classes − 1,), of either sign; by
+            default those with the widest margins.
+        label_vectors: each class's output, as rows in sorted order or a dict; by default one-hot.
+        dtype: "float32" rounds the weights for export, and checks the network in float32.
+
+    >>> net = sequential([[0], [1], [3], [4], [6], [7]], ["a", "a", "b", "b", "c", "c"])
+    >>> net.geometry["order"], net([3.5]).tolist()
+    (('a', 'b', 'c'), [0.0, 1.0, 0.0])
+    """
+    task = Task.of(X, y, label_vectors, dtype)
+    found = ordering(task, order, hyperplanes)
+    first = Layer(found.weights, found.biases)
+    second = Layer(0.0 - 2 * np.tri(first.n_outputs), 1.0)  # unit j is 1 on the classes after j
+    vectors = task.vectors[found.order]
+    output = Layer(np.diff(vectors, axis=0).T, vectors[0], slope=1.0)
+    cones = two_truncations(first, second)
+    return task.finish([first, second, output], cones, found.geometry(task), USE_CLASSIFIER)
+
+
+def cone_per_class(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    order: Sequence[Any] | None = None,
+    hyperplanes: Hyperplanes | None = None,
+    pad: bool = True,
+    label_vectors: LabelVectors = None,
+    dtype: Precision = "float64",
+) -> Construction:
+    """A zero-loss network in which each layer collapses one class and leaves the rest in place.
+
+    It is for the same data as `sequential`, and takes the same keywords.
+
+    Args:
+        pad: whether to add a coordinate for each class but the last. Without them the layers are
+            as wide as the data, but earlier apexes can block a class, and the label vectors must
+            be an affine image of the apexes.
+
+    >>> cone_per_class([[0], [1], [3], [4], [6], [7]], [0, 0, 1, 1, 2, 2])
+    Network(1-3-3-3-3, decision='max')
+    """
+    task = Task.of(X, y, label_vectors, dtype)
+    size, added = task.n_features, len(task.classes) - 1 if pad else 0
+    _check_size(len(task.classes), size + added)
+    found = ordering(task, order, hyperplanes)
+    points = np.pad(task.standard, ((0, 0), (0, added)))
+    radius = np.linalg.norm(points, axis=1).max()
+    normals = np.pad(-found.weights * task.scaling.spread, ((0, 1), (0, added)))
+    offsets = np.append(found.weights @ task.scaling.centre + found.biases, 0.0)
+    steps: list[Collapse] = []
+    for step, chosen in enumerate(found.order):
+        ours, later = points[task.rows(chosen)], points[task.rows(*found.order[step + 1 :])]
+        apexes = np.array([done.apex for done in steps]).reshape(step, size + added)
+        theirs, normal, offset = np.vstack([later, apexes]), normals[step], offsets[step]
+        if pad and not len(later):  # only apexes are left, and all are off the data's plane
+            normal, offset = 1.0 * (np.arange(size + added) >= size), radius / 2
+        elif pad:  # tilt the plane, in each apex's own coordinate, until that apex is well clear
+            clear = (later @ normal).mean()
+            for index, apex in enumerate(apexes):
+                normal[size + index] = max(0.0, clear - apex @ normal) / radius
+        elif not len(later) or np.any(apexes @ normal - offset < 1):
+            normal, offset = _past_apexes(task, chosen, ours, theirs)
+        apex = _crossing(ours.mean(axis=0), theirs.mean(axis=0), normal, offset)
+        apex[size + step : size + step + 1] = radius
+        steps.append(collapse(normal, apex, np.vstack([ours, theirs])))
+    entry = task.scaling.undo(np.eye(size + added, size), np.zeros(size + added))
+    lift = np.hstack([entry[0], np.eye(size + added)[:, size:]])
+    cones = Cones(partial(_cone, lift, entry[1], size), steps)
+    layers = layers_of(steps, task.vectors[found.order], *entry)
+    return task.finish(layers, cones, {**found.geometry(task), "pad": pad}, _TWO_LAYERS)
+
+
+def clustered(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    means: ArrayLike | None = None,
+    label_vectors: LabelVectors = None,
+    dtype: Precision = "float64",
+) -> Construction:
+    """A zero-loss network for tight clusters whose means are linearly independent.
+
+    It has a hidden layer for each class, and each has a unit for each class. It is enough that
+    every row lies within r of its mean, where r times each dual vector's length is below 1/2.
+
+    Args:
+        means: (classes, features), in sorted order; by default those of the data.
+
+    >>> clustered([[4, 0, 1], [5, 1, 0], [0, 3, 0], [1, 4, 1]], [0, 0, 1, 1])
+    Network(3-2-2-2, decision='max')
+    """
+    task = Task.of(X, y, label_vectors, dtype)
+    count = len(task.classes)
+    _check_size(count, count)
+    if means is None:
+        centres = np.array([task.points[task.rows(index)].mean(axis=0) for index in range(count)])
+    elif (centres := as_floats(means, "means")).shape != (count, task.n_features):
+        raise InputError(
+            f"means has shape {centres.shape}; it needs {(count, task.n_features)}, a row a class"
+        )
+    dual = _dual(task, centres, are_given=means is not None)
+    points, axes = task.points @ dual.T, np.eye(count)
+    steps = [
+        collapse(-axes[j], axes[j] / 2, np.vstack([points[task.labels >= j], axes[:j] / 2]))
+        for j in range(count)
+    ]
+    cones = Cones(partial(_cone, dual, np.zeros(count), task.n_features), steps)
+    layers = layers_of(steps, task.vectors, dual, np.zeros(count))
+    return task.finish(layers, cones, {"means": centres}, _TWO_LAYERS)
+
+
+def _dual(task: Task, means: Floats, *, are_given: bool) -> Floats:
+    """(classes, features): a map that takes the means to the unit vectors, and parts the classes.
+
+    There are many. The shortest in standard units is tried, and then that in the data's own.
+    """
+    mend = f"cf.construct.sequential asks less of the data, and {USE_CLASSIFIER}"
+    sizes = np.abs(means).max(axis=0)
+    if np.linalg.matrix_rank(means[:, sizes > 0] / sizes[sizes > 0], rtol=INDEPENDENCE) < len(
+        means
+    ):
+        cause = f"the means of {task.name(*range(len(means)))} are not linearly independent"
+        raise blocked(cause, range(len(task.points)), is_proof=True, mend=mend)
+    own, failures = task.labels[:, None] - np.arange(len(means)), []
+    for units in (task.scaling.spread, 1.0):
+        dual = np.linalg.pinv(means / units).T / units
+        shares = task.points @ dual.T
+        wrong = ((own == 0) & (shares <= 0.5)) | ((own > 0) & (shares >= 0.5))
+        if not wrong.any():
+            return np.asarray(dual)
+        failures.append(np.flatnonzero(wrong.any(axis=1)))
+    rows = min(failures, key=len)
+    cause = f"the clusters are too wide around {'these' if are_given else 'their'} means"
+    raise blocked(f"{cause}, because of {named_rows(rows)}", rows, is_proof=False, mend=mend)
+
+
+def _past_apexes(task: Task, chosen: int, ours: Floats, theirs: Floats) -> tuple[Floats, float]:
+    gap = separate(ours, theirs)
+    if isinstance(gap, Gap):
+        return gap.normal, gap.middle
+    rows = task.rows(chosen)[gap.first]
+    cause = f"the apexes of earlier classes block {task.name(chosen)} at {named_rows(rows)}"
+    raise blocked(cause, rows, is_proof=False, mend="with pad=True they are out of the way")
+
+
+def _crossing(start: Floats, end: Floats, normal: Floats, offset: float) -> Floats:
+    """The point between `start` and `end` at which normal·x = offset."""
+    return np.asarray(start + (offset - start @ normal) / ((end - start) @ normal) * (end - start))
+
+
+def _cone(weight: Floats, bias: Floats, n_inputs: int, step: Collapse) -> Cone:
+    """The cone of `step` as seen from the inputs, which reach its space by weight·x + bias."""
+    return independent_cone(step.weight @ weight, step.weight @ (bias - step.apex), n_inputs)
+
+
+def _check_size(depth: int, width: int) -> None:
+    if depth * width**2 > _MOST_WEIGHTS:
+        raise InputError(
+            f"{depth:,} layers of width {width:,} have more than the limit of {_MOST_WEIGHTS:,} "
+            "weights; cf.construct.sequential is far smaller"
+        )
