@@ -7,7 +7,7 @@ once. A facet on a fold is seen from both sides, and is sorted out here.
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers, as_floats, as_index
+from conefold.arrays import Floats, as_floats, as_index
 from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.network.heads import level_in_logits
@@ -16,6 +16,7 @@ from conefold.queries.faces import Faces
 from conefold.queries.lookup import pair_off
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import CellChoice, Options, Run
+from conefold.search.cluster import Cluster
 from conefold.search.records import Goal, Seen
 from conefold.search.stages import FIRST
 from conefold.sets import Domain
@@ -32,6 +33,7 @@ def boundary(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    client: Cluster | None = None,
 ) -> Boundary:
     """Where the network's decision changes; or, given `output` or `level`, where they are equal.
 
@@ -45,19 +47,22 @@ def boundary(
     >>> len(found), round(found.measure() ** 2, 9)
     (4, 32.0)
     """
-    options = Options(workers, timeout, progress, cell)
+    options = Options(workers, timeout, progress, cell, client)
+    return search_boundary(*pose_boundary(net, domain, output, level, logits), options)
+
+
+def pose_boundary(
+    net: Source, domain: Domain | None, output: int | None, level: float | None, logits: bool
+) -> tuple[Problem, Question]:
     network = as_network(net)
     question, scores = _ask(network, output, level, logits)
-    return search_boundary(pose(network, domain, scores), question, options)
+    return pose(network, domain, scores), question
 
 
 def search_boundary(problem: Problem, question: Question, options: Options) -> Boundary:
     run = Run(problem, question.goal, options)
     faces = run.faces()
-    pieces = _settle_folds(faces, question, run.complete)
-    found = Boundary(
-        faces if len(pieces) == len(faces) else faces.take(pieces), question, run.complete
-    )
+    found = Boundary(settle_folds(faces, question, run.complete)[0], question, run.complete)
     run.require_complete(found)
     return found
 
@@ -90,8 +95,11 @@ def _against_zero(mix: Floats, threshold: float) -> Layer:
     return Layer([np.zeros_like(mix), mix], [0.0, -threshold], slope=1.0)
 
 
-def _settle_folds(faces: Faces, question: Question, complete: bool) -> Integers:
-    """Fill in each record's class across its facet, and return the rows that are pieces."""
+def settle_folds(faces: Faces, question: Question, complete: bool) -> tuple[Faces, Faces]:
+    """The pieces, each with the class across it; and the facets whose other side is missing.
+
+    A piece on a fold takes the place of its later side, so a stream can settle it on the way.
+    """
     table = faces.batch.table
     rows = np.flatnonzero(table["seen"] != Seen.ONCE)
     partners = pair_off(faces.own_keys(rows))
@@ -109,4 +117,7 @@ def _settle_folds(faces: Faces, question: Question, complete: bool) -> Integers:
     table["other"][rows[paired]] = far["winner"][paired]
     keep = np.ones(len(table), bool)
     keep[rows] = np.where(paired, speaks & changes, counts_alone)
-    return np.flatnonzero(keep)
+    places, lonely = np.arange(len(table)), rows[~paired & ~on_wall]
+    places[rows[paired]], places[lonely] = np.maximum(rows, rows[partners])[paired], len(table)
+    pieces = np.flatnonzero(keep)[np.argsort(places[keep], kind="stable")]
+    return faces.take(pieces) if len(rows) else faces, faces.take(lonely)

@@ -12,6 +12,7 @@ from conefold.queries.problem import Source, as_network, pose
 from conefold.queries.region import Region
 from conefold.queries.running import CellChoice, Options, Run, check_count
 from conefold.queries.stepping import patterns_around
+from conefold.search.cluster import Cluster
 from conefold.search.records import Batch, Goal
 from conefold.sets import Domain
 
@@ -24,6 +25,7 @@ def count_regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    client: Cluster | None = None,
 ) -> int:
     """The number of linear regions, found in constant memory. The arguments are as in `regions`.
 
@@ -32,7 +34,7 @@ def count_regions(
     >>> count_regions(three_lines)
     7
     """
-    options = Options(workers, timeout, progress, cell)
+    options = Options(workers, timeout, progress, cell, client)
     run = Run(pose(as_network(net), domain), Goal.COUNT, options)
     for _ in run:
         pass
@@ -48,6 +50,7 @@ def regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    client: Cluster | None = None,
 ) -> Regions:
     """All linear regions of a network on a domain.
 
@@ -58,13 +61,14 @@ def regions(
         timeout: seconds, after which `cf.Incomplete` is raised with what was found in `.partial`.
         progress: whether to draw a bar on standard error; by default only on a terminal.
         cell: how the search holds a cell, as "vertices" or as a "simplex" tableau.
+        client: a `dask.distributed.Client`, or a scheduler's address, whose workers are to search.
 
     >>> from conefold import Box, Network
     >>> hinge = Network.from_arrays([[[1.0, 0.0]], [[2.0]]], [[-0.5], [0.0]])
     >>> regions(hinge, Box([0, 0], [2, 1])).volumes().tolist()
     [0.5, 1.5]
     """
-    options = Options(workers, timeout, progress, cell)
+    options = Options(workers, timeout, progress, cell, client)
     run = Run(pose(as_network(net), domain), Goal.REGIONS, options)
     found = Regions(run.faces(), run.complete)
     run.require_complete(found)
@@ -80,13 +84,14 @@ def iter_regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    client: Cluster | None = None,
 ) -> Iterator[Regions]:
     """The regions of `regions`, in the same order, `batch_size` at a time and in bounded memory.
 
     The search runs a little ahead of the loop and stops when the loop is left. A `timeout` counts
     from this call, and `Incomplete.partial` then holds the regions that no batch has given.
     """
-    options = Options(workers, timeout, progress, cell)
+    options = Options(workers, timeout, progress, cell, client)
     check_count("batch_size", batch_size, 10**9)
     problem = pose(as_network(net), domain)
     return _in_batches(Run(problem, Goal.REGIONS, options, window=50_000), batch_size)

@@ -1,45 +1,121 @@
-"""The progress bar, on standard error."""
+"""The progress bar, on standard error, and the forecast behind its time remaining."""
 
+from __future__ import annotations
+
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from conefold.search.entries import working_time
+from conefold.search.records import Goal, Request
+from conefold.search.sizing import Interval, Sizer
+from conefold.search.tasks import Search, Standing
+from conefold.search.walker import Job
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _PATIENCE = 0.5  # seconds before a bar that nobody asked for appears
+_DUTY = 0.04  # the share of the time that goes into sampling
+_SLICE = 0.02  # seconds of it at a time
+_UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+class Forecast:
+    """The leaves that a running search has before it. Only unfinished cells are sampled."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = replace(job, request=Request(Goal.COUNT))
+        self._sizer: Sizer | None = None
+        self._sampled_at = 0  # the leaves that were done when the sizer's tasks were unfinished
+        self._total = Interval(0.0, 0.0, math.inf)
+
+    def sample(self, standing: Standing, seconds: float) -> None:
+        # The error stays as it was while the rest shrinks, so the rest is sampled anew.
+        is_stale = 2 * standing.n_leaves > self._sampled_at + self._total.value
+        if self._sizer is None or (is_stale and self._sizer.leaves.upper < math.inf):
+            self._sizer, self._sampled_at = self._sizer or Sizer(self._job), standing.n_leaves
+            self._sizer.begin(standing.unfinished)
+        self._sizer.work(seconds)
+        found = self._sizer.leaves
+        if found.upper < math.inf or self._total.upper == math.inf:
+            self._total = Interval(*(self._sampled_at + bound for bound in found))
+
+    def left(self, n_leaves: int) -> Interval:
+        """How many leaves are left once this many are done."""
+        if n_leaves >= self._total.value:  # the estimate has been outrun
+            return Interval(0.0, 0.0, math.inf)
+        return Interval(*(max(bound - n_leaves, 0.0) for bound in self._total))
 
 
 @contextmanager
-def progress_bar(wanted: bool | None) -> Iterator[Callable[[int, float], None]]:
-    """A function to call with the regions so far and the share of the search that is done.
+def progress_bar(wanted: bool | None, job: Job, search: Search) -> Iterator[Callable[[], None]]:
+    """A function to call now and then while the search runs.
 
     Unless `wanted` says otherwise, a bar is drawn on a terminal once the search has taken a while.
     """
     shown = wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty())
+    forecast, spent = Forecast(job), 0.0
     bar: Progress | None = None
-    due: float | None = None
+    started: float | None = None
 
-    def report(n_regions: int, share: float) -> None:
-        nonlocal bar, due
-        due = due or time.monotonic() + (0.0 if wanted else _PATIENCE)
-        if shown and time.monotonic() >= due:
-            bar = bar or stack.enter_context(_make_bar(transient=not wanted))
-            bar.update(bar.task_ids[0], completed=share, regions=n_regions)
+    def report() -> None:
+        nonlocal bar, started, spent
+        started = started or working_time()
+        elapsed = working_time() - started
+        if not shown or (elapsed < _PATIENCE and not wanted):
+            return
+        standing = search.standing
+        if standing.unfinished and _DUTY * elapsed - spent >= _SLICE:
+            before = time.thread_time()
+            forecast.sample(standing, _SLICE)
+            spent += time.thread_time() - before
+        bar = bar or stack.enter_context(_make_bar(transient=not wanted))
+        share, outlook = _outlook(standing, forecast.left(standing.n_leaves), elapsed)
+        bar.update(bar.task_ids[0], completed=share, regions=standing.n_regions, outlook=outlook)
 
     with ExitStack() as stack:
         yield report
 
 
-def _make_bar(transient: bool) -> "Progress":
+def _outlook(standing: Standing, left: Interval, elapsed: float) -> tuple[float, str]:
+    """The share of this run that is done, and no more about the rest than is known."""
+    done = standing.n_leaves
+    if not (standing.unfinished and done):
+        return float(not standing.unfinished), ""
+    likely, least, most = (bound * elapsed / done for bound in left)
+    if most == math.inf:
+        return 0.0, f"over {duration(least)} left" if least >= elapsed else ""
+    is_sharp = most <= max(2 * least, least + 2)
+    span = f"about {duration(likely)}" if is_sharp else f"{duration(least)} to {duration(most)}"
+    return done / (done + left.value), f"{span} left"
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.2), duration(100), duration(9000), duration(1e15)
+    ('1 s', '100 s', '2.5 h', '3.2e+07 years')
+    """
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
+    number = seconds / size if size > 1 else max(round(seconds), 1)
+    return f"{float(f'{number:.2g}'):g} {unit}"
+
+
+def _make_bar(transient: bool) -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
     columns = BarColumn(), "{task.fields[regions]:,} regions", TimeElapsedColumn()
     bar = Progress(
-        *columns, console=Console(stderr=True), transient=transient, redirect_stdout=False
+        *columns,
+        "{task.fields[outlook]}",
+        console=Console(stderr=True),
+        transient=transient,
+        redirect_stdout=False,
     )
-    bar.add_task("", total=1.0, regions=0)
+    bar.add_task("", total=1.0, regions=0, outlook="")
     return bar

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import numbers
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -13,10 +14,13 @@ from conefold.errors import Incomplete, InputError
 from conefold.queries.faces import Faces
 from conefold.queries.problem import Problem
 from conefold.queries.progress import progress_bar
+from conefold.queries.room import Watch
+from conefold.search.cluster import Cluster, ClusterSearch, check_cluster
 from conefold.search.entries import working_time
+from conefold.search.ledger import Bookmark, Round
 from conefold.search.records import Batch, Goal, Request
 from conefold.search.tasks import Search
-from conefold.search.walker import Task
+from conefold.search.walker import Job, Task
 
 CellChoice = Literal["auto", "vertices", "simplex"]
 
@@ -25,6 +29,8 @@ _EAGER = 3  # up to this many dimensions, vertices cost so little that the searc
 _FEW_UNITS = 16  # so few make too small a search for bounds to be worth compiling
 _NO_FACES = (Goal.COUNT, Goal.EXTREMES)
 _BOUNDARIES = (Goal.BORDERS, Goal.LEVEL_SET)
+_BEGINNING = Bookmark()
+_MORE_TIME = "allow more time, or search a smaller domain"
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Options:
     timeout: float | None
     progress: bool | None
     cell: CellChoice
+    client: Cluster | None = None
     started: float = field(default_factory=working_time)
 
     @property
@@ -54,6 +61,8 @@ class Options:
             raise InputError(f"timeout is {timeout!r}; give it in seconds, as 0 or more")
         if self.cell not in ("auto", "vertices", "simplex"):
             raise InputError(f"cell is {self.cell!r}; choose 'auto', 'vertices' or 'simplex'")
+        if self.client is not None:
+            check_cluster(self.client)
 
 
 def check_count(name: str, value: object, most: int) -> None:
@@ -67,8 +76,18 @@ def as_norm(norm: object) -> float:
     return float(norm)
 
 
+def make_job(problem: Problem, request: Request, options: Options, prunes: bool = True) -> Job:
+    """The search for a request. What its kind of cell cannot record is left to be found later."""
+    cell = problem.best_cell if options.cell == "auto" else options.cell
+    job = problem.job(request if cell == "vertices" else Request(request.goal), cell)
+    return replace(job, prunes=prunes and _is_worth_pruning(problem, request.goal))
+
+
 class Run:
-    """One search of a problem. Iterating gives its records in search order."""
+    """One search of a problem, from `start` on. Iterating gives its records in search order.
+
+    `wanted` is what the records had best hold; by default, whatever costs little.
+    """
 
     def __init__(
         self,
@@ -78,43 +97,61 @@ class Run:
         window: int | None = None,
         in_order: bool = True,
         prunes: bool = True,
+        wanted: Request | None = None,
+        start: Bookmark = _BEGINNING,
     ) -> None:
-        cell = problem.best_cell if options.cell == "auto" else options.cell
-        eager = goal not in _NO_FACES and cell == "vertices" and problem.chart.dimension <= _EAGER
-        request = Request(goal, vertices=eager, keys=eager and goal in _BOUNDARIES)
-        job = replace(
-            problem.job(request, cell), prunes=prunes and _is_worth_pruning(problem, goal)
+        eager = goal not in _NO_FACES and problem.chart.dimension <= _EAGER
+        wanted = wanted or Request(goal, vertices=eager, keys=eager and goal in _BOUNDARIES)
+        self._job = job = make_job(problem, wanted, options, prunes)
+        self._problem, self._options, self._keeps_all = problem, options, window is None
+        plan = window, start.tasks, in_order, start.n_regions
+        self._search = (
+            Search(job, options.n_workers, *plan)
+            if options.client is None
+            else ClusterSearch(job, options.client, *plan)
         )
-        self._search = Search(job, options.n_workers, window, in_order=in_order)
-        self._problem, self._request, self._options = problem, request, options
 
     def __iter__(self) -> Iterator[Batch]:
-        with progress_bar(self._options.progress) as report:
-            yield from self._search.batches(self._options.deadline, report)
+        for batches, _ in self.rounds():
+            yield from batches
+        yield from self._search.strays()
+
+    def rounds(self) -> Generator[Round, None, None]:
+        """The records without gaps, each time with the place from which the rest would follow."""
+        options, search, watch = self._options, self._search, Watch(self._job)
+        with (
+            progress_bar(options.progress, self._job, search) as report,
+            closing(search.rounds(options.deadline)) as rounds,
+        ):
+            for due in rounds:
+                report()
+                if self._keeps_all:
+                    watch(search.standing)
+                yield due
 
     def faces(self, batch: Batch | None = None) -> Faces:
         """The faces of one of its batches; by default it runs to the end, and they are all."""
         batch = Batch.join(list(self)) if batch is None else batch
-        return Faces(self._problem, self._request, batch, self._options.n_workers)
+        return Faces(self._problem, self._job.request, batch, self._options.n_workers)
 
     @property
     def unfinished(self) -> list[Task]:
-        return self._search.unfinished
+        return self._search.standing.unfinished
 
     @property
     def n_regions(self) -> int:
-        return self._search.n_regions
+        return self._search.standing.n_regions
 
     @property
     def complete(self) -> bool:
         return not self._search.timed_out
 
-    def require_complete(self, partial: Any) -> None:
+    def require_complete(self, partial: Any, mend: str = _MORE_TIME) -> None:
         """Raise `Incomplete`, holding `partial`, if time ran out."""
         if not self.complete:
             raise Incomplete(
                 f"the time limit of {self._options.timeout:g} s ran out after {self.n_regions:,} "
-                "regions, and there are more; allow more time, or search a smaller domain",
+                f"regions, and there are more; {mend}",
                 partial,
             )
 

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 from conefold.search.entries import working_time
+from conefold.search.ledger import Bookmark, Ledger, Round, Stretch
 from conefold.search.records import Batch
 from conefold.search.walker import Job, Task, Walker
 
 _POLL = 0.05  # seconds between the caller's looks at the clock
 
 
-@dataclass
-class _Output:
-    """The records of one task that have not been handed back yet."""
+class Standing(NamedTuple):
+    """What a search has found, whether or not it has been handed back, and what is left."""
 
-    batches: deque[Batch] = field(default_factory=deque)
-    finished: bool = False
+    n_regions: int
+    n_leaves: int
+    n_records: int
+    n_bytes: int
+    unfinished: list[Task]
 
 
 class Search:
@@ -30,7 +31,7 @@ class Search:
 
     A worker keeps its task until it is done, and gives parts of it away to those who have none.
     With a `window`, workers pause while that many records wait to be handed back. If the order is
-    of no interest, records are handed back as they come.
+    of no interest, records are handed back as they come. The count starts at `n_regions`.
     """
 
     def __init__(
@@ -40,146 +41,134 @@ class Search:
         window: int | None = None,
         tasks: Iterable[Task] = ((),),
         in_order: bool = True,
+        n_regions: int = 0,
     ) -> None:
-        self.n_regions, self.timed_out = 0, False
-        self._job, self._workers, self._window = job, workers, window
-        self._change = threading.Condition()
-        self._in_order, self._waiting = in_order, sorted(tasks)  # a heap
-        self._outputs = {task: _Output() for task in self._waiting}
-        self._left: dict[Walker, list[Task]] = {}  # to each walker that has a task
-        self._n_held, self._stopped = 0, False
+        self.timed_out, self._job, self._workers = False, job, workers
+        self._ledger = Ledger(Bookmark(tuple(tasks), n_regions), window, in_order)
+        self._change = threading.Condition()  # guards the ledger and all below
+        self._stopped, self._walkers = False, list[Walker]()
         self._error: BaseException | None = None
 
     @property
-    def unfinished(self) -> list[Task]:
-        """The cells that the records handed in so far leave to be searched."""
+    def standing(self) -> Standing:
         with self._change:
-            return sorted(chain(self._waiting, *self._left.values()))
+            books = self._ledger
+            counts = books.n_regions, books.n_leaves, books.n_records, books.n_bytes
+            return Standing(*counts, books.unfinished)
 
-    def batches(
-        self, deadline: float = math.inf, report: Callable[[int, float], None] | None = None
-    ) -> Iterator[Batch]:
-        """Yield the records, the first time none. `report` hears the regions and share done so far.
+    def batches(self, deadline: float = math.inf) -> Iterator[Batch]:
+        """Yield the records of all `rounds`, and at the deadline the `strays` as well."""
+        with closing(self.rounds(deadline)) as rounds:
+            for batches, _ in rounds:
+                yield from batches
+        yield from self.strays()
 
-        At the `deadline`, in `working_time`, what was found is yielded, gaps and all, and
-        `timed_out` is set.
+    def rounds(self, deadline: float = math.inf) -> Generator[Round, None, None]:
+        """Yield the records as they come due, many times a second. The first is an empty batch.
+
+        At the `deadline`, in `working_time`, it stops and sets `timed_out`.
         """
-        first = Walker(self._job)
-        nothing = first.nothing()
-        try:
-            for index in range(self._workers):
-                walker = None if index else first
-                threading.Thread(None, self._work, "conefold-worker", [walker], daemon=True).start()
-            yield nothing
-            while self._outputs:
+        first, ledger = Walker(self._job), self._ledger
+        opening = ledger.release()._replace(batches=[first.nothing()])
+        with self._working(first):
+            yield opening
+            while not self._stopped:
                 with self._change:
                     self._change.wait_for(self._has_news, min(_POLL, deadline - working_time()))
                     if self._error is not None:
                         raise self._error
-                    ready = self._release()
-                    self.timed_out = bool(self._outputs) and working_time() >= deadline
-                    if self.timed_out:
+                    due = ledger.release()
+                    self.timed_out = not ledger.is_finished and working_time() >= deadline
+                    if self.timed_out or ledger.is_finished:
                         self._stop()
-                        ready += [
-                            b for _, rest in sorted(self._outputs.items()) for b in rest.batches
-                        ]
-                        self._outputs = {}
-                if report is not None:  # the share is what it would be if all splits were even
-                    report(self.n_regions, 1 - sum(0.5 ** len(task) for task in self.unfinished))
-                yield from ready
+                    self._change.notify_all()
+                yield due
+
+    def strays(self) -> list[Batch]:
+        """Once time has run out: what was found beyond the first gap."""
+        return self._ledger.release(regardless=True).batches
+
+    @contextmanager
+    def _working(self, first: Walker) -> Iterator[None]:
+        try:
+            for index in range(self._workers):
+                self._spawn(self._work, None if index else first)
+            yield
         finally:
             self._stop()
 
+    def _spawn(self, work: Callable[..., None], *arguments: object) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work(*arguments)
+            except BaseException as error:  # raised again in the caller's thread
+                with self._change:
+                    self._error = self._error or error
+                    self._change.notify_all()
+
+        thread = threading.Thread(target=guarded, name="conefold-worker", daemon=True)
+        thread.start()
+        return thread
+
     def _has_news(self) -> bool:
-        if self._error is not None or not (self._waiting or self._left):
-            return True
-        if not self._in_order:
-            return self._n_held > 0
-        return self._window is not None and 2 * self._n_held > self._window and self._can_release()
-
-    def _can_release(self) -> bool:
-        earliest = self._outputs[min(self._outputs)]
-        return earliest.finished or bool(earliest.batches)
-
-    def _release(self) -> list[Batch]:
-        """The records that no unfinished task comes before."""
-        ready: list[Batch] = []
-        for task, output in sorted(self._outputs.items()):
-            ready += output.batches
-            output.batches.clear()
-            if output.finished:
-                del self._outputs[task]
-            elif self._in_order:
-                break
-        self._n_held -= sum(len(batch.table) for batch in ready)
-        self._change.notify_all()
-        return ready
+        return self._error is not None or self._ledger.is_pressing
 
     def _stop(self) -> None:
         with self._change:
             self._stopped = True
-            for walker in self._left:
+            for walker in self._walkers:
                 walker.stop()
             self._change.notify_all()
 
     def _work(self, walker: Walker | None) -> None:
-        try:
-            while self._await_task():
-                walker = walker or Walker(self._job)
-                task = self._take_task(walker)
-                while task is not None and self._hand_in(task, walker, *walker.advance()):
-                    pass
-        except BaseException as error:  # raised again in the caller's thread
-            with self._change:
-                self._error = self._error or error
-                self._change.notify_all()
+        while self._await_task():
+            walker = walker or Walker(self._job)
+            is_busy = self._take_task(walker)
+            while is_busy:
+                n_leaves = walker.n_leaves
+                n_regions, batch = walker.advance()
+                is_busy = self._hand_in(walker, n_regions, walker.n_leaves - n_leaves, batch)
 
     def _await_task(self) -> bool:
         with self._change:
-            self._change.wait_for(lambda: self._stopped or self._waiting)
+            self._change.wait_for(lambda: self._stopped or self._can_take())
             return not self._stopped
 
-    def _take_task(self, walker: Walker) -> Task | None:
+    def _can_take(self) -> bool:
+        return bool(self._ledger.waiting) and self._ledger.has_room(self._ledger.waiting[0])
+
+    def _take_task(self, walker: Walker) -> bool:
         """Start the walker on the earliest task, unless another worker was quicker."""
         with self._change:
-            if self._stopped or not self._waiting:
-                return None
-            task = heapq.heappop(self._waiting)
+            if self._stopped or not self._ledger.waiting:
+                return False
+            if walker not in self._walkers:
+                self._walkers.append(walker)
+            (task,) = self._ledger.lent[walker] = self._ledger.take(1)
             walker.start(task)
-            self._left[walker] = [task]
-            return task
+            return True
 
-    def _hand_in(self, task: Task, walker: Walker, n_regions: int, batch: Batch) -> bool:
+    def _hand_in(self, walker: Walker, n_regions: int, n_leaves: int, batch: Batch) -> bool:
         """Take in a stretch's results, and say whether the walker is to go on with its task."""
         with self._change:
             if self._stopped:
                 return False
-            output = self._outputs[task]
-            self.n_regions += n_regions
-            if len(batch.table):
-                output.batches.append(batch)
-                self._n_held += len(batch.table)
-            if walker.done:
-                output.finished = True
-                del self._left[walker]
-            else:
+            ledger = self._ledger
+            ledger.enter(Stretch(ledger.lent.pop(walker)[0], n_regions, n_leaves, batch))
+            if not walker.done:
                 self._share_out(walker)
-            if walker.done or self._window is not None or not self._in_order:
+            if walker.done or ledger.window is not None or ledger.is_pressing:
                 self._change.notify_all()
-            self._change.wait_for(lambda: self._stopped or walker.done or self._has_room(task))
+            while not (self._stopped or walker.done or ledger.has_room(ledger.lent[walker][0])):
+                self._change.wait()
             return not (self._stopped or walker.done)
 
     def _share_out(self, walker: Walker) -> None:
-        n_wanting = self._workers - len(self._left) - len(self._waiting)
+        ledger = self._ledger
+        n_wanting = self._workers - 1 - len(ledger.lent) - len(ledger.waiting)
         # Within a window, others must work just ahead of this walker, so it gives up all it can.
-        streaming = self._window is not None and self._workers > 1
-        for task in walker.give_away(None if streaming else max(n_wanting, 0)):
-            heapq.heappush(self._waiting, task)
-            self._outputs[task] = _Output()
+        streaming = ledger.window is not None and self._workers > 1
+        if given := walker.give_away(None if streaming else max(n_wanting, 0)):
+            ledger.put(given)
             self._change.notify_all()
-        self._left[walker] = walker.tasks_left()
-
-    def _has_room(self, task: Task) -> bool:
-        if self._window is None or self._n_held <= self._window:
-            return True
-        return task == min(self._outputs) and not self._outputs[task].batches
+        ledger.lent[walker] = walker.tasks_left()

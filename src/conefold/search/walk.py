@@ -23,9 +23,10 @@ NOT_BEGUN = -1  # in place of a stage
 
 # The walker is at `depth` in `stage`, and has made `n_choices` since the domain, at `top`. It
 # repeats the first `n_given` choices in `sides`, and never revises the first `n_fixed`. A stretch
-# has `steps` steps.
+# has `steps` steps. A leaf is a region or a skipped cell.
 TRAIL = fields(
-    "stage depth top n_choices n_given n_fixed last_cutting last_stage guide steps n_regions"
+    "stage depth top n_choices n_given n_fixed last_cutting last_stage guide steps n_regions "
+    "n_leaves"
 )
 
 
@@ -58,6 +59,7 @@ def advance(cell: Cell, maps: Maps, trail: Trail) -> bool:
                 on, keep = _choose_side(maps, trail, unit)
             elif skipped or not _enter_next_stage(maps, trail):
                 steps *= skipped or _finish_region(cell, maps, trail)
+                state.n_leaves += 1
                 if not _turn_back(maps, trail):
                     return True
                 if state.stage == NOT_BEGUN:

@@ -17,6 +17,7 @@ from conefold.search.cells import KINDS, CellKind
 from conefold.search.chart import Chart
 from conefold.search.conditions import record_conditions, record_extremes
 from conefold.search.contest import record_classes
+from conefold.search.descents import Descents, Thinning, record_weights, skip_at_random
 from conefold.search.entries import machine_code
 from conefold.search.hooks import Hook
 from conefold.search.maps import make_maps
@@ -58,6 +59,7 @@ class Job:
 
     With `guides` (n, words), one worker visits the regions of just those patterns, which is
     quickest if they are in search order. A job that `prunes` skips cells that would give no record.
+    With `descents`, one worker visits a random sample of the cells.
     """
 
     chart: Chart
@@ -66,6 +68,7 @@ class Job:
     request: Request
     guides: Words | None = None
     prunes: bool = False
+    descents: Descents | None = None
 
 
 class Walker:
@@ -79,12 +82,12 @@ class Walker:
         self._state.last_stage = len(job.layout.stages.table) - 1 - bool(job.layout.conditions)
         self._allocate(Capacity())
 
-    def start(self, task: Task) -> None:
-        """Take up the search of a task's cell."""
+    def start(self, task: Task, onward: bool = False) -> None:
+        """Take up the search of a task's cell, and if `onward`, of all cells after it."""
         while len(task) >= self._capacity.depth:
             self._allocate(self._capacity.doubled("depth"))
         self._repeat(task)
-        self._state.n_fixed, self.done = len(task), False
+        self._state.n_fixed, self.done = 0 if onward else len(task), False
 
     def advance(self) -> tuple[int, Batch]:
         """Walk one stretch: the number of regions that it finished, and their records."""
@@ -108,6 +111,19 @@ class Walker:
             ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
             self._state.steps = int(np.clip(self._state.steps * min(ratio, 16), 1, 1 << 18))
         return found
+
+    @property
+    def n_leaves(self) -> int:
+        """How many cells it has ever finished or skipped, which measures its work."""
+        return int(self._state.n_leaves)
+
+    def cuts(self, task: Task) -> list[int]:
+        """The units whose sides a task chooses. The walker must have no task of its own."""
+        self.start(task)
+        while not self.done and self._state.n_choices < len(task):
+            self._state.steps = len(task) - self._state.n_choices  # so it stops at the cell
+            self.advance()
+        return list(self._maps.cuts[self._state.top :][: self._state.n_choices].tolist())
 
     def nothing(self) -> Batch:
         """A batch of no records, with the shapes that the walker's batches have."""
@@ -163,6 +179,10 @@ class Walker:
             relaxation.state.wait, relaxation.state.per, relaxation.state.tries = TUNE[1:]
             skip = self._hook(skip_cell, relaxation)
         sides, stages = integers(2, capacity.depth)
+        if job.descents is not None:
+            thinning = Thinning(job.descents, self._state, sides, skip, record, self._records)
+            skip = self._hook(skip_at_random, thinning)
+            record = self._hook(record_weights, thinning) if record.code else record
         self._trail = walk.Trail(self._state, sides, stages, self._guides, skip, record)
         self._arguments = [*self._bundles[:2], Bundle(self._trail)]
         self._walk = machine_code(walk.advance, *self._arguments).call

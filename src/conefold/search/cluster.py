@@ -1,0 +1,184 @@
+"""The same search, with its tasks sent out to the workers of a dask.distributed cluster.
+
+Each call to a worker is a *stint*: it walks for a bounded time, and returns its records and the
+tasks that are left. Nothing is entered in the ledger until a stint has come back, so one that is
+lost with its worker is simply run again, which Dask does by itself.
+"""
+
+from __future__ import annotations
+
+import queue
+import time
+import uuid
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from conefold.errors import ConefoldError, InputError
+from conefold.search.ledger import Ledger
+from conefold.search.stints import Report, Workshop
+from conefold.search.tasks import Search
+from conefold.search.walker import Job, Task, Walker
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    Cluster: TypeAlias = Client | str
+else:
+    Cluster = object  # importing Dask takes a second, and it may not be there
+
+STINTS_PER_THREAD = 2  # so that a worker has its next stint at hand
+_SHORTEST, _LONGEST = 0.02, 1.0  # seconds in a stint
+_HAND, _HAND_IN_WINDOW = 256, 12  # the most tasks in one
+_POLL = 0.02
+_CONNECTING = 10  # seconds to wait for a scheduler
+
+
+class Stint(NamedTuple):
+    """The arguments of `Workshop.walk`."""
+
+    tasks: list[Task]
+    seconds: float
+    most_records: int
+
+
+def deal(ledger: Ledger, n_places: int, elapsed: float) -> list[Stint]:
+    """Take waiting tasks out of the ledger, for those of the cluster's places that are free.
+
+    Tasks that follow each other grow in size, so they are dealt round like cards. Within a
+    window, hands are small, which keeps all workers near the front.
+    """
+    n_free, window = n_places - len(ledger.lent), ledger.window
+    if n_free <= 0 or not (ledger.waiting and ledger.has_room(ledger.waiting[0])):
+        return []
+    if not ledger.has_room(max(ledger.waiting)):
+        n_free = 1
+    # While workers stand idle, stints are short, so that the tasks which remain split soon.
+    is_starved = len(ledger.lent) * STINTS_PER_THREAD < n_places
+    seconds = _SHORTEST if is_starved else min(max(elapsed / 20, _SHORTEST), _LONGEST)
+    most_records = 1 << 18 if window is None else 2 * window // n_places + 1
+    tasks = ledger.take(n_free * (_HAND if window is None else _HAND_IN_WINDOW))
+    hands = [tasks[place::n_free] for place in range(min(n_free, len(tasks)))]
+    return [Stint(hand, seconds, most_records) for hand in hands]
+
+
+class ClusterSearch(Search):
+    """A `Search` whose workers are those of a Dask client, or of the scheduler at an address."""
+
+    def __init__(self, job: Job, cluster: Cluster, *arguments: Any, **options: Any) -> None:
+        super().__init__(job, 0, *arguments, **options)
+        self._cluster, self._name = cluster, f"conefold-{uuid.uuid4().hex}"
+        self._returned: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    @contextmanager
+    def _working(self, first: Walker) -> Iterator[None]:
+        with ExitStack() as stack:
+            client = self._cluster
+            if isinstance(client, str):
+                client = stack.enter_context(_connect(client))
+            dispatcher = self._spawn(self._dispatch, client)
+            stack.callback(dispatcher.join, _LONGEST)
+            stack.callback(self._stop)
+            yield
+
+    def _dispatch(self, client: Any) -> None:
+        started, counted, n_places, n_sent = time.monotonic(), -1.0, 0, 0
+        with _explained(), self._job_on(client) as workshop:
+            while not self._stopped:
+                elapsed = time.monotonic() - started
+                if elapsed >= counted + 1:  # workers come and go; a stint that waits may summon one
+                    n_threads = max(sum(client.nthreads().values()), 1)
+                    n_places, counted = STINTS_PER_THREAD * n_threads, elapsed
+                with self._change:
+                    for stint in deal(self._ledger, n_places, elapsed):
+                        key, n_sent = (self._name, n_sent), n_sent + 1
+                        future = client.submit(_walk, workshop, _Parcel(stint), key=key)
+                        self._ledger.lent[future] = stint.tasks
+                        future.add_done_callback(self._returned.put)
+                self._take_in(client)
+
+    @contextmanager
+    def _job_on(self, client: Any) -> Iterator[Any]:
+        """The job as a future. Unlike scattered data, it outlives the workers that hold it."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            workshop = client.submit(_same, Workshop.of(self._job), key=f"job-{self._name}")
+        try:
+            yield workshop
+        finally:
+            with suppress(Exception):  # the connection may be gone
+                client.cancel([workshop, *self._ledger.lent])
+
+    def _take_in(self, client: Any) -> None:
+        try:
+            futures = [self._returned.get(timeout=_POLL)]
+        except queue.Empty:
+            return
+        futures += [self._returned.get() for _ in range(self._returned.qsize())]
+        reports: list[Report] = client.gather(futures)
+        with self._change:
+            for future, report in zip(futures, [] if self._stopped else reports, strict=False):
+                del self._ledger.lent[future]
+                self._ledger.put(report.left)
+                for stretch in report.stretches:
+                    self._ledger.enter(stretch)
+            self._change.notify_all()
+
+
+class _Parcel:
+    """Keeps Dask from looking through every choice of every task for futures."""
+
+    def __init__(self, stint: Stint) -> None:
+        self.stint = stint
+
+
+def _walk(workshop: Workshop, parcel: _Parcel) -> Report:
+    return workshop.walk(*parcel.stint)
+
+
+def _same(workshop: Workshop) -> Workshop:
+    return workshop
+
+
+def check_cluster(cluster: object) -> None:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            'a cluster needs Dask; in conefold\'s folder, run: pip install ".[dask]"'
+        ) from None
+    if isinstance(cluster, str) and cluster.strip():
+        return
+    if not isinstance(cluster, Client) or cluster.asynchronous:
+        raise InputError(
+            f"client (--scheduler) is {cluster!r:.60}; give a dask.distributed.Client that is not "
+            "asynchronous, or a scheduler's address, such as tcp://127.0.0.1:8786"
+        )
+    if cluster.status in ("closing", "closed"):
+        raise InputError("the Dask client is closed; make a new one")
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=_CONNECTING, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address} ({error}); give the address that "
+            "`dask scheduler` prints, such as tcp://127.0.0.1:8786"
+        ) from None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ConefoldError:
+        raise
+    except Exception as error:
+        raise ConefoldError(
+            f"the cluster failed ({type(error).__name__}: {error}); check that it is running, "
+            "and that its scheduler and workers have this release of conefold"
+        ) from error
