@@ -84,9 +84,10 @@ def test_predict_takes_any_model(tmp_path):
     net = cf.Network.from_arrays([[[1, 0], [0, 1]]], [[0, 0.5]], head="softmax", decision="min")
     net.save(tmp_path / "net.npz")
     np.save(tmp_path / "X.npy", X := np.array([[1.0, 2.0], [3.0, 0.0]]))
-    header, *rows = cells(run("predict", tmp_path / "net.npz", tmp_path / "X.npy").stdout)
+    result = run("predict", tmp_path / "net.npz", tmp_path / "X.npy", "--divide-by", 2)
+    header, *rows = cells(result.stdout)
     assert header == ["prediction", "output_0", "output_1"]
-    assert np.array(rows, dtype=float).tolist() == np.column_stack([[0, 1], net(X)]).tolist()
+    assert np.array(rows, dtype=float).tolist() == np.column_stack([[0, 1], net(X / 2)]).tolist()
 
 
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):

@@ -72,12 +72,17 @@ def _settle(
 
 def _leverages(rows: Floats, ridge: float) -> Floats:
     """(rows,): how much of its own fitted value each row of a ridge regression decides."""
-    if len(rows) > rows.shape[1]:
-        return np.asarray(np.vecdot(rows @ np.linalg.inv(_gram(rows.T, ridge)), rows))
-    return np.asarray(1 - ridge * np.linalg.inv(_gram(rows, ridge)).diagonal())
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    is_tall = len(rows) > rows.shape[1]
+    root = dtrtri(dpotrf(_gram(rows.T if is_tall else rows, ridge))[0])[0]  # root·rootᵀ = gram⁻¹
+    if is_tall:
+        root = rows @ root
+    squares: Floats = np.vecdot(root, root)
+    return squares if is_tall else 1 - ridge * squares
 
 
 def _gram(vectors: Floats, ridge: float) -> Floats:
     gram = vectors @ vectors.T
     gram.ravel()[:: len(gram) + 1] += ridge
-    return gram
+    return gram.T  # the same numbers, in the order that LAPACK need not rearrange

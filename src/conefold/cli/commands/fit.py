@@ -5,8 +5,9 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from conefold.cli.commands._tables import TableFile
 from conefold.cli.options import Json
 from conefold.cli.printing import columns, counted, note, show
 from conefold.cli.saving import choose_writer
@@ -23,10 +24,7 @@ _FOLDS, _ENOUGH_ROWS = 5, 1000  # the trials stop once so many rows are tested
 
 
 def command(
-    data: Annotated[
-        Path,
-        Argument(metavar="DATA", help="A table: CSV, TSV, xlsx, Parquet or .npy.", readable=False),
-    ],
+    file: TableFile,
     target: Annotated[
         str, Option(metavar="COLUMN", help="The column of labels, by name or by index from 0.")
     ],
@@ -47,13 +45,6 @@ def command(
     max_units: Annotated[
         int, Option(metavar="N", help="Stop if the network would be larger.")
     ] = 50_000,
-    sheet: Annotated[
-        str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the first.")
-    ] = None,
-    header: Annotated[
-        bool | None,
-        Option("--header/--no-header", help="Whether columns are named. Default: the cells tell."),
-    ] = None,
     as_json: Json = False,
 ) -> None:
     """Build a classifier for a table, with no gradient descent.
@@ -70,9 +61,9 @@ def command(
     from dataclasses import replace
 
     from conefold.construct import ConeClassifier
-    from conefold.formats.tables import encode, read_table
+    from conefold.formats.tables import encode
 
-    table = read_table(data, header=header, sheet=sheet)
+    table = file.read()
     class_names, labels = _classes(table, target)
     points, feature_names, categories = encode(table.without(target, *ignore or ()))
     model = ConeClassifier(max_training_error=max_training_error, max_units=max_units)

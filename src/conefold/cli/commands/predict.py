@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from conefold.cli.commands._tables import TableFile
+from conefold.cli.data import DataOptions
 from conefold.cli.options import Json, ModelOptions
 from conefold.cli.printing import counted, note, show
 from conefold.cli.saving import choose_writer
@@ -22,10 +24,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 def command(
     model: ModelOptions,
-    data: Annotated[
-        Path,
-        Argument(metavar="DATA", help="A table: CSV, TSV, xlsx, Parquet or .npy.", readable=False),
-    ],
+    file: TableFile,
     target: Annotated[
         str | None,
         Option(metavar="COLUMN", help="The column of true labels, to report the accuracy."),
@@ -41,12 +40,8 @@ def command(
         Path | None,
         Option(metavar="FILE", help="Write a .csv file instead of printing.", readable=False),
     ] = None,
-    sheet: Annotated[
-        str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the first.")
-    ] = None,
-    header: Annotated[
-        bool | None,
-        Option("--header/--no-header", help="Whether columns are named. Default: the cells tell."),
+    divide_by: Annotated[
+        float | None, Option(metavar="NUMBER", help="Divide the inputs first, as pixels by 255.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -59,17 +54,18 @@ def command(
       conefold predict model.onnx plants.csv --target species --out predictions.csv
     """
     write = out and choose_writer(out, {".csv": _write_csv})
-    if out and out.exists() and data.exists() and out.samefile(data):
+    if out and out.exists() and file.data.exists() and out.samefile(file.data):
         raise InputError(f"--out {out} would replace the table that is read; choose another name")
     net = model.load()
 
-    from conefold.formats.tables import classes_for, inputs_for, read_table
+    from conefold.formats.tables import classes_for
 
-    table = read_table(data, header=header, sheet=sheet)
-    truth = None if target is None else classes_for(table, target, net)
-    points = inputs_for(table if target is None else table.without(target), net)
+    # Other commands take any labels, but an accuracy needs the model's classes.
+    truth = None if target is None else classes_for(file.read(), target, net)
+    sample = DataOptions(**vars(file), target=target, divide_by=divide_by).read(net)
+    assert sample is not None  # there is a file
     with_outputs = net.class_names is None if outputs is None else outputs
-    winners, values = _evaluate(net, points, with_outputs=with_outputs)
+    winners, values = _evaluate(net, sample.X, with_outputs=with_outputs)
     names = net.class_names or range(net.n_classes)
     facts: dict[str, Any] = {"predictions": [names[winner] for winner in winners]}
     if with_outputs:
