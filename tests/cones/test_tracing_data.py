@@ -205,7 +205,7 @@ def test_bad_input_is_named(X, y, message):
         cf.trace(IDENTITY, X, y)
 
 
-@pytest.mark.parametrize("name", ["mnist2x10"])
+@pytest.mark.parametrize("name", ["mnist2x10", "Convnet_maxpool"])
 def test_trained_networks(name):
     net = cf.load(shared(f"public/onnx/{name}.onnx"))
     rows = np.loadtxt(shared("public/mnist_first_100.csv"), delimiter=",")
