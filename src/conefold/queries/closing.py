@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from conefold.queries import guessing
 from conefold.queries.distances import Vantage
 from conefold.queries.problem import VERTICES_ARE_FASTER
 from conefold.queries.running import Options, Run
+from conefold.queries.surveying import nearest_within
 from conefold.queries.targets import Target
 from conefold.queries.verifying import parts_found
-from conefold.search.approach import FIRM
 from conefold.search.chart import chart_around
-from conefold.search.hunt import Hunt
+from conefold.search.nearest.approach import FIRM
+from conefold.search.nearest.hunt import Hunt
 from conefold.search.records import Goal
 from conefold.search.stages import make_layout
 from conefold.tolerance import DOUBT
@@ -27,7 +27,7 @@ Report = Callable[[float, float], None]
 
 # Shares of the best known distance. Small balls cost little, and leave a bound if time runs out.
 _RADII = (0.5, 1.0)
-_RADII_IN_TIME = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 0.36, 0.5, 0.64, 0.8, 1.0)
+_MANY_RADII = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 0.36, 0.5, 0.64, 0.8, 1.0)
 _BLIND_RADII = 4.0 ** np.arange(-3, 6)  # in the network's own scale, while no point is known
 
 
@@ -96,14 +96,29 @@ class _Search:
         self.lower = math.inf if run.complete else self.lower
 
     def grow_to_the_best(self) -> None:
-        """A ball that is far smaller than its chart is searched again in a chart of its own size."""
+        """A ball that is far smaller than its chart is searched again in a chart of its size."""
+        few = self._vantage.problem.flat.dimension <= VERTICES_ARE_FASTER
+        hurried = self._options.timeout not in (None, math.inf)
         while self.lower < self.upper and not self.timed_out:
-            unit, hunt = self.upper, self._hunt(self.upper)
-            for share in _RADII if self._options.timeout in (None, math.inf) else _RADII_IN_TIME:
+            unit = self.upper
+            hunt = None if few else self._hunt(unit)
+            for share in _MANY_RADII if hurried or few else _RADII:
                 if self.lower < min(share * unit, self.upper) and not self.timed_out:
-                    self._search(hunt, unit, share)
+                    if hunt is None:
+                        self._survey(share * unit)
+                    else:
+                        self._search(hunt, unit, share)
             if 0 < self.upper < unit * math.sqrt(DOUBT) and not self.timed_out:
                 self.lower = 0.0
+
+    def _survey(self, radius: float) -> None:
+        self._report(self.lower, self.upper)
+        radius = min(radius, self.upper)
+        found, complete = nearest_within(self._vantage, radius, self._decides, self._options)
+        if found is not None and self._vantage.distances(found[0][None])[0] < self.upper:
+            self.take(*found)
+        self.timed_out = not complete
+        self.lower = min(radius, self.upper) if complete else self.lower
 
     def _search(self, hunt: Hunt, unit: float, share: float) -> None:
         def report() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from conefold.arrays import Floats
 from conefold.queries.problem import Problem
 from conefold.sets.flat import Flat
-from conefold.sets.programs import least_norm
+from conefold.sets.projecting import least_norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Vantage:
         return np.asarray(self.clip(point[None])[0])
 
     def nearest_above(self, planes: Floats) -> Floats | None:
-        """The nearest point of the domain at which no plane (n, coordinates + 1) is negative."""
+        """The nearest point of the domain with planes·(point, 1) ≥ 0, if there is any."""
         flat, origin = self.flat, self.origin[self.flat.free]
         scales, walls = self.scales[flat.free], flat.walls
         normals = np.vstack([planes[:, flat.free], walls[:, :-1]]) * scales

@@ -24,8 +24,8 @@ from conefold.queries.outputs import (
     with_conditions,
 )
 from conefold.queries.problem import Problem, Source, as_network, pose
-from conefold.queries.status import status_line
 from conefold.queries.running import Options, as_norm
+from conefold.queries.status import status_line
 from conefold.search.entries import working_time
 from conefold.sets import Box, Domain, Slice
 from conefold.sets.flat import EmptyDomain

@@ -130,7 +130,7 @@ def make_chart(
 def chart_around(
     origin: Floats, scales: Floats, flat: Flat, embedding: Slice | None, leading: Sequence[Layer]
 ) -> Chart:
-    """A chart of all of `flat` with just this origin and these scales, in which to take distances."""
+    """A chart of all of `flat` with this origin and these scales, to take distances in."""
     axes, lines = np.arange(flat.dimension), np.zeros((0, flat.dimension))
     first, walls = (p.on_axes(axes, scales) for p in _planes_from(origin, flat, embedding, leading))
     return Chart(flat, origin, axes, scales, lines, walls, first)

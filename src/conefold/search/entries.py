@@ -25,7 +25,15 @@ class MachineCode(NamedTuple):
 _MACHINE_CODE: dict[tuple[Any, ...], MachineCode] = {}
 _LOCK = threading.Lock()
 _WAITS: list[float] = []  # the seconds that each kernel took to compile or load
-_DRIVERS = ("cluster", "hunt", "ledger", "sizing", "stints", "tasks", "walker")  # no kernel reads these
+_DRIVERS = (
+    "cluster",
+    "nearest/hunt",
+    "ledger",
+    "sizing",
+    "stints",
+    "tasks",
+    "walker",
+)  # no kernel reads these
 
 
 def working_time() -> float:

@@ -95,7 +95,7 @@ def _stays_below(
     """True only if unit `plus` less unit `minus` is below `mark` on all of the cell."""
     reset_tilts(relaxation)
     for attempt in range(int(relaxation.state.tries)):
-        substitute(maps, relaxation, plus, minus)
+        substitute(maps, relaxation, plus, minus, maps.leads - 1)
         if highest(cell, maps, depth, stage, maps.spare, mark) < mark:
             return True
         retilt(maps, relaxation, 1 / (attempt + 2))

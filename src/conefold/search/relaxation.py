@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers
+from conefold.arrays import Floats, Integers, Words
 from conefold.search import bits
-from conefold.search.bits import lowest, without_lowest
+from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.cells import Bounded, possible_signs, span
 from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import (
@@ -41,8 +41,9 @@ from conefold.search.stages import PANEL
 LEAST, MOST, LIFT = 0, 1, 2  # rows of `spans`
 
 # A loose `unit` has a form of `n_rows` rows. `lean` is its multiple in the function last bounded,
-# and there t ≥ tilt·z stood in for it if that multiple was negative.
-_LOOSE = fields("unit n_rows", "tilt lean")
+# and there t ≥ tilt·z stood in for it if that multiple was negative. `value` is its z at the point
+# that the tilts were last fitted to.
+_LOOSE = fields("unit n_rows", "tilt lean value")
 # No coefficient of any form is larger than `peak`.
 _STATE = fields("n_loose", "peak wait per tries")
 
@@ -50,9 +51,11 @@ _STATE = fields("n_loose", "peak wait per tries")
 class Relaxation(NamedTuple):
     forms: Floats  # (dimension + 1 + loose and spare rows, units)
     spans: Floats  # (3, units)
+    n_rows: Integers  # (stages,): how many rows the forms of each have
     loose: Any  # (most that are allowed,) records
     mix: Floats  # (dimension + 1 + loose,): working space, for a form
     point: Floats  # (dimension + 1 + loose,): working space, for the variables' values
+    barred: Words  # (2, words): later units that are taken not to be positive, and not negative
     due: Integers  # (depth + stages,): when bounds are next worth their cost; see pruning.py
     feed: Feed
     state: Any
@@ -65,9 +68,11 @@ def make_relaxation(maps: Maps, capacity: Capacity, most_loose: int) -> Relaxati
     return Relaxation(
         make_planes(stages, n_rows),
         buffer(3, len(stages.bias)),
+        integers(len(stages.table)),
         buffer(most_loose, dtype=_LOOSE),
         buffer(n_rows),
         buffer(n_rows),
+        integers(2, len(stages.cuts)),
         integers(capacity.depth + len(stages.table)),
         make_feed(stages, n_rows),
         buffer(1, dtype=_STATE)[0],
@@ -85,6 +90,7 @@ def relax(cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, first: 
     for stage in range(first, maps.leads):
         if stage > first and not _pass_on(maps, relaxation, stage):
             return False
+        relaxation.n_rows[stage] = maps.dimension + 1 + state.n_loose
         _measure(cell, maps, relaxation, depth, stage, stage == first)
     return True
 
@@ -97,8 +103,10 @@ def _measure(
     entry, forms, peak = maps.stages.table[stage], relaxation.forms, zeros16()
     above = below = -1
     for unit in range(entry.start, entry.stop, PANEL):
-        if is_own and unit & 63 == 0:
-            above, below = possible_signs(cell, maps, depth, unit >> 6)
+        if unit & 63 == 0:
+            above, below = ~relaxation.barred[0, unit >> 6], ~relaxation.barred[1, unit >> 6]
+            if is_own:
+                above, below = possible_signs(cell, maps, depth, unit >> 6)
         bends = (maps.stages.cuts[unit >> 6] >> (unit & 63)) & 0xFFFF
         least = most = zeros16()
         if bends or stage == maps.leads - 1:
@@ -109,9 +117,8 @@ def _measure(
             multiples = load16(forms, (row, unit))
             least, most = plus(least, smaller(multiples, 0.0)), plus(most, larger(multiples, 0.0))
         peak = larger(peak, minus(most, least))
-        if is_own:
-            least = choose(below >> (unit & 63), least, 0.0)
-            most = choose(above >> (unit & 63), most, 0.0)
+        least = choose(below >> (unit & 63), least, larger(least, 0.0))
+        most = choose(above >> (unit & 63), most, smaller(most, 0.0))
         store(relaxation.spans, (LEAST, unit), least)
         store(relaxation.spans, (MOST, unit), most)
     relaxation.state.peak = max(relaxation.state.peak, largest(peak))
@@ -165,3 +172,17 @@ def _bend(maps: Maps, relaxation: Relaxation, stage: int) -> int:
             record.unit, record.n_rows = unit + lowest(loose), n_rows
             loose, state.n_loose = without_lowest(loose), state.n_loose + 1
     return n_live
+
+
+@inline
+def assume(relaxation: Relaxation, unit: int, side: int) -> None:
+    """Bound only where a later unit is on (1) or off (-1); or everywhere again (0)."""
+    for row in range(2):
+        others = relaxation.barred[row, unit >> 6] & ~bit(unit)
+        relaxation.barred[row, unit >> 6] = others | bit(unit) * (side == 2 * row - 1)
+
+
+@inline
+def assumed_side(relaxation: Relaxation, unit: int) -> int:
+    barred, word = relaxation.barred, unit >> 6
+    return int(barred[1, word] & bit(unit) != 0) - int(barred[0, word] & bit(unit) != 0)

@@ -19,11 +19,14 @@ def reset_tilts(relaxation: Relaxation) -> None:
 
 
 @kernel
-def substitute(maps: Maps, relaxation: Relaxation, plus: int, minus: int) -> None:
-    """Make the spare unit a plane that is nowhere on the cell below unit `plus` less `minus`."""
+def substitute(maps: Maps, relaxation: Relaxation, plus: int, minus: int, stage: int) -> None:
+    """Make the spare unit a plane that is nowhere on the cell below unit `plus` less `minus`.
+
+    Both are units of `stage`, or NOTHING.
+    """
     size, forms, mix = maps.dimension, relaxation.forms, relaxation.mix
     for row in range(size + 1 + relaxation.state.n_loose):
-        mix[row] = forms[row, plus] - forms[row, minus]
+        mix[row] = forms[row, plus] - forms[row, minus] if row < relaxation.n_rows[stage] else 0.0
     for index in range(relaxation.state.n_loose - 1, -1, -1):
         loose = relaxation.loose[index]
         loose.lean = mix[size + 1 + index]
@@ -53,5 +56,6 @@ def retilt(maps: Maps, relaxation: Relaxation, share: float) -> None:
         for row in range(loose.n_rows):
             value += forms[row, unit] * point[row]
         point[size + 1 + index] = 1.0 if loose.lean >= 0 else loose.tilt * value
+        loose.value = value
         tightest = 1 / relaxation.spans[MOST if value > 0 else LEAST, unit]
         loose.tilt += share * (tightest - loose.tilt)

@@ -20,11 +20,11 @@ class Optimum(NamedTuple):
 
 def maximise(gain: Floats, A: Floats, b: Floats, lower: Floats, upper: Floats) -> Optimum | None:
     """Maximise gain·x over A·x ≤ b and lower ≤ x ≤ upper, a set with points; None if unbounded."""
-    solver = _solved(gain, A, b, lower, upper)
-    return None if solver.getModelStatus().name == "kUnbounded" else _optimum(solver)
+    solver = solved(gain, A, b, lower, upper)
+    return None if solver.getModelStatus().name == "kUnbounded" else optimum_of(solver)
 
 
-def _solved(gain: Floats, A: Any, b: Floats, lower: Floats, upper: Floats) -> Any:
+def solved(gain: Floats, A: Any, b: Floats, lower: Floats, upper: Floats) -> Any:
     """HiGHS after its run. `A` may be sparse."""
     import highspy  # boxes, the usual domains, never need it
 
@@ -47,7 +47,7 @@ def _solved(gain: Floats, A: Any, b: Floats, lower: Floats, upper: Floats) -> An
     return solver
 
 
-def _optimum(solver: Any) -> Optimum:
+def optimum_of(solver: Any) -> Optimum:
     status = solver.getModelStatus()
     if status.name != "kOptimal":
         raise ConefoldError(
@@ -56,56 +56,6 @@ def _optimum(solver: Any) -> Optimum:
         )
     solution = solver.getSolution()
     return Optimum(np.array(solution.col_value), -np.array(solution.row_dual))
-
-
-def least_norm(A: Floats, b: Floats, lower: Floats, upper: Floats, norm: float) -> Floats | None:
-    """The point of least 1-, 2- or max-norm with A·x ≤ b and lower ≤ x ≤ upper, if there is any.
-
-    Rows have length 1, and the answer is most accurate if its norm is near 1.
-    """
-    size = A.shape[1]
-    if norm == 2:
-        return _least_squares(A, b, lower, upper)
-    if norm == 1:  # x is the difference of two points that are not negative
-        gain, rows = -np.ones(2 * size), np.hstack([A, -A])
-        lower, upper = np.append(lower, -upper).clip(min=0), np.append(upper, -lower).clip(min=0)
-    else:  # a further coordinate is at least the magnitude of each
-        from scipy import sparse
-
-        axes = sparse.vstack([sparse.eye_array(size), -sparse.eye_array(size)])
-        rows = sparse.block_array([[A, None], [axes, -np.ones((2 * size, 1))]])
-        gain, b = -np.eye(1, size + 1, size)[0], np.append(b, np.zeros(2 * size))
-        lower, upper = np.append(lower, 0.0), np.append(upper, np.inf)
-    solver = _solved(gain, rows, b, lower, upper)
-    if solver.getModelStatus().name == "kInfeasible":
-        return None
-    point = _optimum(solver).point
-    return point[:size] - point[size:] if norm == 1 else point[:size]
-
-
-def _least_squares(A: Floats, b: Floats, lower: Floats, upper: Floats) -> Floats | None:
-    """Lawson and Hanson's least distance program. Bounds become rows only once they are broken."""
-    from scipy.optimize import nnls
-
-    size = A.shape[1]
-    bounds, used = np.append(-lower, upper), np.zeros(2 * size, bool)
-    while True:
-        sides, axes = np.divmod(np.flatnonzero(used), size)
-        walls = np.zeros((len(axes), size))
-        walls[np.arange(len(axes)), axes] = 2 * sides - 1
-        rows, limits = np.vstack([A, walls]), np.append(b, bounds[used])
-        point = np.zeros(size)
-        if np.any(limits < 0):
-            columns, aim = -np.vstack([rows.T, limits]), np.eye(1, size + 1, size)[0]
-            weights = nnls(columns, aim, maxiter=30 * len(rows) + 100)[0]
-            point = np.linalg.lstsq(rows[weights > 0], limits[weights > 0])[0]
-        margin = SOLVER_PRECISION * max(1.0, np.abs(point).max(initial=0.0))
-        if np.any(rows @ point - limits > margin):
-            return None
-        broken = ~used & (np.append(-point, point) > bounds)
-        if not broken.any():
-            return np.clip(point, lower, upper)
-        used |= broken
 
 
 def deepest_point(A: Floats, b: Floats) -> Optimum:

@@ -33,7 +33,7 @@ _FRAME = fields("n_cuts stage unit side waiting")
 # In the max-norm the ball is just the box, and `stiffness` stands in for the curvature while
 # prices are sought. `allowance` is the budget plus the cuts' constants at the last prices.
 _STATE = fields(
-    "depth condition steps n_nodes rounds",
+    "depth condition steps",
     "norm radius threshold curvature stiffness budget allowance",
 )
 
@@ -45,7 +45,6 @@ class Ball(NamedTuple):
     prices: Floats  # (depth, cuts)
     frames: Any  # (depth,) records
     undecided: Words  # (depth, words): the current stage's units that may still cut
-    given: Integers  # (units,): 1 or -1 where the task has chosen a side
     work: Floats  # (3, columns)
     active: Integers  # working space, for the cuts that have a price
     system: Floats  # (active, active + 2): working space, for Newton's step
@@ -69,7 +68,6 @@ def make_ball(chart: Chart, maps: Maps, norm: float, capacity: Capacity) -> Ball
         buffer(capacity.depth + 1, n_cuts),
         buffer(capacity.depth + 1, dtype=_FRAME),
         integers(capacity.depth + 1, len(maps.above)),
-        integers(len(maps.stages.bias)),
         buffer(3, n_columns),
         integers(n_active),
         buffer(n_active, n_active + 2),
@@ -90,7 +88,7 @@ def set_radius(ball: Ball, radius: float) -> bool:
 
 @inline
 def respond(ball: Ball, pull: Any, softness: float, low: Any, high: Any) -> Any:
-    """Lanes of the coordinates at which the cost, of curvature 1 / softness, less pull·u is least."""
+    """Lanes of the point at which the cost, of curvature 1 / softness, less pull·u is least."""
     threshold = ball.state.threshold
     excess = minus(pull, smaller(larger(pull, -threshold), threshold))
     return smaller(larger(times(excess, softness), low), high)

@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.search import approach
+from conefold.search import bits
 from conefold.search.balls.ball import LOWER, POINT, TRUE, UPPER, make_ball, set_radius
 from conefold.search.bundles import Bundle
 from conefold.search.chart import Chart
 from conefold.search.entries import machine_code, working_time
 from conefold.search.maps import make_maps
 from conefold.search.memory import Capacity, OutOfCells, OutOfDepth
+from conefold.search.nearest import approach
 from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
-from conefold.sets.programs import least_norm
+from conefold.sets.projecting import least_norm
 from conefold.tolerance import DOUBT
 
 _STRETCH = 0.01  # seconds in the kernel between two returns to Python
-TUNE = [6, 0.05, 1.0, 64]
 
 
 class Task(NamedTuple):
@@ -46,7 +46,7 @@ class Hunt:
 
     def __init__(self, chart: Chart, layout: Layout, norm: float, workers: int) -> None:
         self.chart, self.layout, self.norm, self._workers = chart, layout, norm, workers
-        self.radius, self.n_nodes = 0.0, 0
+        self.radius = 0.0
         self.best: Find | None = None
         self._idle = [_Hunter(self)]
         self._change = threading.Condition()
@@ -113,9 +113,10 @@ class _Hunter:
         self._allocate(Capacity())
 
     def start(self, task: Task) -> None:
-        self._task, self._ball.given[:] = task, 0
+        barred = np.zeros((2, 64 * self._relaxation.barred.shape[1]), bool)
         for unit, side in task.sides:
-            self._ball.given[unit] = side
+            barred[int(side > 0), unit] = True
+        self._task, self._relaxation.barred[:] = task, bits.pack(barred)
         self._ball.state.condition, self._ball.state.depth = task.condition, approach.NOT_BEGUN
 
     def advance(self) -> bool:
@@ -130,7 +131,6 @@ class _Hunter:
             self._allocate(self._capacity.doubled(lacking))
             self.start(self._task)
             return True
-        self._hunt.n_nodes, state.n_nodes = self._hunt.n_nodes + int(state.n_nodes), 0
         if outcome == approach.FOUND:
             self._solve_leaf()
         elif outcome == approach.PAUSED:
@@ -162,7 +162,6 @@ class _Hunter:
         maps = make_maps(chart, self._hunt.layout, capacity)
         self._capacity, self._ball = capacity, make_ball(chart, maps, self._hunt.norm, capacity)
         self._ball.state.steps = 4
-        relaxation = make_relaxation(maps, capacity, TUNE[3] + 8 * chart.dimension)
-        self._ball.state.rounds, relaxation.state.wait, relaxation.state.per = TUNE[:3]
+        self._relaxation = relaxation = make_relaxation(maps, capacity, 64 + 8 * chart.dimension)
         self._bundles = [*map(Bundle, (self._ball, maps, relaxation))]
         self._approach = machine_code(approach.approach, *self._bundles).call

@@ -1,0 +1,86 @@
+"""The nearest point in few dimensions, where listing all parts near a point is the quickest way."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from conefold.arrays import Floats, Integers
+from conefold.queries import geometry
+from conefold.queries.distances import Vantage
+from conefold.queries.faces import Faces
+from conefold.queries.problem import Problem
+from conefold.queries.region import Convex
+from conefold.queries.running import Options, Run
+from conefold.search.records import Goal, starts_of
+from conefold.tolerance import DOUBT
+
+
+def nearest_within(
+    vantage: Vantage, radius: float, decides: bool, options: Options
+) -> tuple[tuple[Floats, Floats] | None, bool]:
+    """The target's nearest point within `radius`, with one inside its part; and if time sufficed.
+
+    A point that is further than `radius` may be given too, but need not be the nearest.
+    """
+    entry = vantage.nearest_above(np.zeros((0, len(vantage.origin) + 1)))
+    if entry is not None and vantage.distances(entry[None])[0] > radius:
+        return None, True
+    run = Run(_within(vantage, radius), Goal.CONDITIONS, replace(options, cell="vertices"))
+    faces = run.faces()
+    if not run.complete:
+        return None, False
+    if decides:
+        faces = faces.take(np.flatnonzero(faces.dimensions == faces.problem.flat.dimension))
+    return (_nearest_part(vantage, faces.with_vertices) if len(faces) else None), True
+
+
+def _within(vantage: Vantage, radius: float) -> Problem:
+    """The problem on a polytope just around the ball: a box, with its corners cut off."""
+    flat = vantage.problem.flat
+    origin, scales = vantage.origin[flat.free], vantage.scales[flat.free]
+    reach = radius * scales * (1 + math.sqrt(DOUBT)) + DOUBT * np.abs(origin)
+    signs = np.array(list(product((-1.0, 1.0), repeat=flat.dimension))) / reach
+    walls = np.column_stack([-signs, flat.dimension ** (1 - 1 / vantage.norm) + signs @ origin])
+    walls = walls if vantage.norm < math.inf and flat.dimension > 1 else walls[:0]
+    smaller = replace(
+        flat,
+        lower=np.maximum(flat.lower, origin - reach),
+        upper=np.minimum(flat.upper, origin + reach),
+        walls=np.vstack([flat.walls, walls]),
+        wall_bulk=np.vstack([flat.wall_bulk, np.abs(walls)]),
+    )
+    return replace(vantage.problem, flat=smaller)
+
+
+def _nearest_part(vantage: Vantage, faces: Faces) -> tuple[Floats, Floats]:
+    """Solve for the nearest point of each part in turn, until the others cannot be nearer."""
+    points, counts = faces.batch.points, faces.batch.table["n_points"]
+    offsets = (geometry.place_vertices(faces.problem, points) - vantage.origin) / vantage.scales
+    floors = _floors(offsets, starts_of(counts)[:-1], vantage.norm)
+    corner = int(np.linalg.norm(offsets, vantage.norm, axis=1).argmin())
+    best, holder = vantage.origin + offsets[corner] * vantage.scales, np.cumsum(counts) > corner
+    row_of_best = int(holder.argmax())
+    for row in np.argsort(floors):
+        distance = vantage.distances(best[None])[0]
+        if floors[row] >= distance:
+            break
+        part = faces.polyhedron(row)
+        point = vantage.nearest_above(np.column_stack([-part.A, part.b]))
+        if point is not None and vantage.distances(point[None])[0] < distance:
+            best, row_of_best = point, row
+    return vantage.clip(best[None])[0], Convex(faces, row_of_best).interior_point
+
+
+def _floors(offsets: Floats, starts: Integers, norm: float) -> Floats:
+    """(parts,): lower bounds on distances, from each part's box and from a plane that faces it."""
+    low, high = np.minimum.reduceat(offsets, starts), np.maximum.reduceat(offsets, starts)
+    middles = np.add.reduceat(offsets, starts)
+    normals = middles if norm == 2 else np.sign(middles)
+    lengths = np.linalg.norm(normals, {1: np.inf, 2: 2, np.inf: 1}[norm], axis=1, keepdims=True)
+    normals = np.repeat(
+        normals / np.where(lengths > 0, lengths, 1), np.diff([*starts, len(offsets)]), 0
+    )
+    heights = np.minimum.reduceat(np.sum(normals * offsets, axis=1), starts)
+    return np.asarray(np.maximum(heights, np.linalg.norm(np.clip(0, low, high), norm, axis=1)))

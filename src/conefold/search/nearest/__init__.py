@@ -1,0 +1,1 @@
+"""The search for the nearest point: branch and bound on a ball, with threads."""
