@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw a result on matplotlib axes, which are new unless `ax` is given, and return them.
 
+    The values of `conefold.cones`, such as a `Cone` or a trace, have pictures of their own.
     `Regions`, a `Region` and a `Boundary` need a domain of one or two dimensions, and take:
 
     Args:
