@@ -144,6 +144,14 @@ def test_carried_units_count_towards_the_limit(load, monkeypatch):
         load(model)
 
 
+@pytest.mark.parametrize(("limit", "operator"), [("MAX_WORK", "Neg"), ("MAX_LOWERED_UNITS", "Abs")])
+def test_many_cheap_nodes_on_a_large_tensor(limit, operator, load, monkeypatch):
+    monkeypatch.setattr(limits, limit, 1000)
+    assert load(chain([1, 100], step(operator))).n_outputs == 100
+    with pytest.raises(cf.InputError, match="limit"):
+        load(chain([1, 100], *[step(operator)] * 11))
+
+
 @pytest.mark.parametrize(
     ("name", "widths", "n_units"),
     [

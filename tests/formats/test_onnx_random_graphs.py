@@ -241,6 +241,22 @@ def random_model(seed):
     return builder.model(value)
 
 
+def test_a_damaged_graph_never_escapes_as_another_error(tmp_path):
+    rng, path, n_refused = np.random.default_rng(0), tmp_path / "model.onnx", 0
+    for seed in range(10):
+        model = random_model(seed)
+        data, size = model.SerializeToString(), sum(n.ByteSize() for n in model.graph.node)
+        for _ in range(40):
+            damaged = bytearray(data)
+            damaged[rng.integers(size)] = rng.choice([0, 1, 2, 3, 7, 49, 127, 255])
+            path.write_bytes(damaged)
+            try:
+                cf.load(path)
+            except cf.InputError:
+                n_refused += 1
+    assert n_refused > 100
+
+
 def test_random_graphs_load_and_save(tmp_path):
     for seed in range(80):
         model = random_model(seed)

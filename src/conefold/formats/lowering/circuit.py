@@ -40,7 +40,7 @@ class Circuit:
         self.n_inputs = self._n_units = n_inputs
         self.blocks: list[Block] = []
         self.closures: dict[tuple[Forms, bytes], int] = {}  # so that no function is made twice
-        self._n_weights = 0
+        self._n_weights = self._work = 0
 
     def depth(self, reads: frozenset[int]) -> int:
         return max((self.blocks[index].depth for index in reads), default=0)
@@ -49,6 +49,11 @@ class Circuit:
         """Refuse a step that would take the whole past the limit, before it is worked out."""
         limits.check_weights(self._n_weights + n_weights)
 
+    def spend(self, work: int) -> None:
+        """Count a tensor's entries, so that a small file cannot keep lowering busy for long."""
+        self._work += work
+        limits.check_lowering(self._n_units - self.n_inputs, self._work)
+
     def add(self, forms: Forms, slope: Floats, reads: frozenset[int], mark: Mark | None) -> int:
         """Make a unit of each function, and return the new block's index."""
         limits.check_units(len(forms))
@@ -56,6 +61,7 @@ class Circuit:
         self.blocks.append(Block(self._n_units, forms, slope, reads, self.depth(reads) + 1, mark))
         self._n_units += len(forms)
         self._n_weights += forms.weights.size
+        self.spend(len(forms))
         return len(self.blocks) - 1
 
     def layers(self, last: int) -> list[Layer]:
@@ -92,12 +98,11 @@ class Circuit:
 
 
 def _layer(blocks: Sequence[Block], carried: Integers, places: Integers, width: int) -> Layer:
-    ones = np.ones(len(carried))
-    parts = [*(block.forms for block in blocks), Forms(carried[:, None], ones[:, None], 0 * ones)]
+    parts = [*(block.forms for block in blocks), Forms.of_units(carried)]
     return Layer(
         _matrix(parts, places, width),
         np.concatenate([part.bias for part in parts]),
-        np.concatenate([*(block.slope for block in blocks), ones]),
+        np.concatenate([*(block.slope for block in blocks), np.ones(len(carried))]),
         marks=[block.mark for block in blocks if block.mark],
     )
 

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conefold.arrays import Floats, Integers
 from conefold.formats import limits
+
+Units = NDArray[np.int32]  # there is one beside each weight, so their size matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +23,17 @@ class Forms:
     terms of a function have distinct units.
     """
 
-    units: Integers
+    units: Units
     weights: Floats
     bias: Floats
 
     @classmethod
-    def of_units(cls, start: int, count: int) -> Forms:
-        return cls(np.arange(start, start + count)[:, None], np.ones((count, 1)), np.zeros(count))
+    def of_units(cls, units: Integers) -> Forms:
+        return cls(units.astype(np.int32)[:, None], np.ones((len(units), 1)), np.zeros(len(units)))
 
     @classmethod
     def of_constants(cls, values: Floats) -> Forms:
-        return cls(np.zeros((values.size, 1), np.int64), np.zeros((values.size, 1)), values.ravel())
+        return cls(np.zeros((values.size, 1), np.int32), np.zeros((values.size, 1)), values.ravel())
 
     def __len__(self) -> int:
         return len(self.bias)
@@ -87,7 +90,7 @@ def stacked(parts: Sequence[Forms]) -> Forms:
     )
 
 
-def collected(units: Integers, weights: Floats, biases: Floats, repeats: bool) -> Forms | None:
+def collected(units: Units, weights: Floats, biases: Floats, repeats: bool) -> Forms | None:
     """The sums of the terms (n, terms) and `biases` (n, any), or None if they would be rounded.
 
     `repeats` says that a row may name a unit more than once.
@@ -97,7 +100,7 @@ def collected(units: Integers, weights: Floats, biases: Floats, repeats: bool) -
         return None
     if not repeats:
         return Forms(units, weights, bias).trimmed()
-    keys = np.where(weights != 0, units, np.iinfo(np.int64).max)  # padding goes last
+    keys = np.where(weights != 0, units, np.iinfo(np.int32).max)  # padding goes last
     order = np.argsort(keys, axis=1, kind="stable")
     keys, weights = np.take_along_axis(keys, order, 1), np.take_along_axis(weights, order, 1)
     is_first = np.diff(keys, axis=1, prepend=-1) != 0
@@ -105,7 +108,7 @@ def collected(units: Integers, weights: Floats, biases: Floats, repeats: bool) -
     if sums is None:
         return None
     is_filled = np.arange(keys.shape[1]) < is_first.sum(axis=1, keepdims=True)
-    merged = Forms(np.zeros(keys.shape, np.int64), np.zeros(keys.shape), bias)
+    merged = Forms(np.zeros(keys.shape, np.int32), np.zeros(keys.shape), bias)
     merged.units[is_filled] = np.where(sums != 0, keys[is_first], 0)
     merged.weights[is_filled] = sums
     return merged.trimmed()

@@ -41,7 +41,8 @@ class Symbolic:
         """The model's input itself."""
         size = math.prod(shape)
         circuit = Circuit(size)
-        return cls(circuit, Forms.of_units(0, size), np.arange(size).reshape(shape), frozenset())
+        units = np.arange(size)
+        return cls(circuit, Forms.of_units(units), units.reshape(shape), frozenset())
 
     @property
     def shape(self) -> Shape:
@@ -68,6 +69,7 @@ class Symbolic:
         """Apply a function that only moves, repeats or drops an array's entries."""
         rows = np.asarray(move(self.rows))
         limits.check_weights(rows.size)
+        self.circuit.spend(rows.size)
         return replace(self, rows=rows)
 
     def at(self, places: Integers) -> Symbolic:
@@ -152,12 +154,12 @@ class Symbolic:
         return self.bent(np.array(1.0)).layers()
 
     def _with(self, forms: Forms, shape: Shape, reads: frozenset[int] | None = None) -> Symbolic:
+        self.circuit.spend(forms.weights.size + len(forms))
         rows = np.arange(len(forms)).reshape(shape)
         return Symbolic(self.circuit, forms, rows, self.reads if reads is None else reads)
 
     def _of_block(self, index: int, rows: Integers) -> Symbolic:
-        block = self.circuit.blocks[index]
-        table = Forms.of_units(block.start, len(block.forms))
+        table = Forms.of_units(self.circuit.blocks[index].units)
         return Symbolic(self.circuit, table, rows.reshape(self.shape), frozenset([index]))
 
     def _sum(self, other: Symbolic) -> Symbolic | None:
@@ -198,4 +200,4 @@ def joined(parts: Sequence[Symbolic]) -> Symbolic:
         for part in parts
     ]
     reads = frozenset[int]().union(*(part.reads for part in parts))
-    return Symbolic(parts[0].circuit, stacked([p.forms for p in parts]), np.arange(size), reads)
+    return parts[0]._with(stacked([part.forms for part in parts]), (size,), reads)

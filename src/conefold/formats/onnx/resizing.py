@@ -69,6 +69,8 @@ def resize(
 def _positions(rule: str, before: int, after: int, factor: np.float32) -> Floats:
     """Where each output lies among the inputs; in float32, so that ties fall as in runtimes."""
     outputs = np.arange(after, dtype=np.float32)
+    if factor == 1:
+        return outputs.astype(np.float64)
     if after == 1 and rule in ("align_corners", "pytorch_half_pixel"):
         return np.zeros(1)
     if rule == "align_corners":
