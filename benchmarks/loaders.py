@@ -1,11 +1,12 @@
 """Load public convolutional and dense models, and search a plane through three digits.
 
-    python benchmarks/loaders.py [FOLDER]
+    python benchmarks/loaders.py [--whole] [FOLDER]
 
 FOLDER holds mnist_first_100.csv and the models in onnx/; by default it is ../shared/public.
 Each load runs in a new process, whose start, imports and peak memory all count.
 """
 
+import argparse
 import subprocess
 import sys
 import time
@@ -19,9 +20,9 @@ import conefold as cf
 MODELS = {
     "mnist-net_256x2": None,
     "mnist5x20_leaky_relu": None,
-    "Convnet_avgpool": None,
-    "Convnet_maxpool": 0.05,
-    "resnet_2b": 0.25,
+    "Convnet_avgpool": 1.0,
+    "Convnet_maxpool": 0.1,
+    "resnet_2b": 1.0,
 }
 LOAD = """
 import resource, sys, conefold
@@ -66,36 +67,39 @@ def patch(net, plane, half_width):
 
 def timed(question, net, domain):
     start = time.perf_counter()
-    return len(question(net, domain)), time.perf_counter() - start
+    return question(net, domain), time.perf_counter() - start
 
 
-def main(folder):
+def main(folder, whole):
     paths = {name: folder / "onnx" / f"{name}.onnx" for name in MODELS}
     print("| Model | Load (s) | Peak memory (MB) |\n|---|--:|--:|")
     for name, path in paths.items():  # first, as a child's peak starts from its parent's
         print("| {} | {:.2f} | {:.0f} |".format(name, *measure_load(path)), flush=True)
 
     warm_up = cf.Network.from_arrays([np.eye(2), np.eye(2)], [[0, 0], [0, 0]])
-    for question in (cf.regions, cf.boundary):
+    for question in (cf.count_regions, cf.boundary):
         question(warm_up, cf.Box(-1, 1))
     print(
         "\n| Model | Layers | Units | Domain | Regions | Time (s) | Regions a second "
         "| Boundary pieces | Time (s) |\n|---|--:|--:|---|--:|--:|--:|--:|--:|"
     )
-    for name, half_width in MODELS.items():
+    for name, half_width in [*MODELS.items(), *[("Convnet_avgpool", None)] * whole]:
         net = cf.load(paths[name])
         plane = cf.Slice.through(*three_digits(folder, net))
         domain = plane if half_width is None else patch(net, plane, half_width)
         where = "plane" if half_width is None else f"patch ±{half_width}"
-        count, seconds = timed(cf.regions, net, domain)
+        count, seconds = timed(cf.count_regions, net, domain)
         pieces, boundary_seconds = timed(cf.boundary, net, domain)
         print(
             f"| {name} | {len(net.layers)} | {net.n_units:,} | {where} | {count:,} | {seconds:.2f} "
-            f"| {count / seconds:,.0f} | {pieces:,} | {boundary_seconds:.2f} |",
+            f"| {count / seconds:,.0f} | {len(pieces):,} | {boundary_seconds:.2f} |",
             flush=True,
         )
 
 
 if __name__ == "__main__":
     default = Path(__file__).resolve().parents[2] / "shared" / "public"
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else default)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=default)
+    parser.add_argument("--whole", action="store_true", help="add all of Convnet_avgpool's plane")
+    main(**vars(parser.parse_args()))

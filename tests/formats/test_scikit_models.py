@@ -120,6 +120,13 @@ def test_an_estimator_that_holds_a_network():
         cf.load(model)
 
 
+def test_a_cone_classifier_after_a_scaler():
+    labels = np.where(X["a"] > 1, "high", "low")
+    model = make_pipeline(StandardScaler(), cf.ConeClassifier()).fit(X, labels)
+    net = cf.load(model)
+    assert [net.class_names[k] for k in net.predict(NEW)] == model.predict(NEW).tolist()
+
+
 class Squaring(StandardScaler):
     def transform(self, X):
         return super().transform(X) ** 2

@@ -173,6 +173,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "abs": lambda site, x: _bend(site, x, -1.0),
     "relu": lambda site, x: _bend(site, x, 0.0),
     "leaky_relu": lambda site, x, slope=0.01: _bend(site, x, slope),
+    "rrelu_with_noise": lambda site, x, _, low=1 / 8, high=1 / 3: _bend(site, x, (low + high) / 2),
     "_prelu_kernel": _bend,
     "clamp": _clamp,
     "clamp_min": _clamp,

@@ -59,7 +59,8 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
                 result = function.decompose(*args, **kwargs)
             if result is not NotImplemented:
                 return result
-        if torch.Tag.nondeterministic_seeded in function.tags:
+        is_settled = name == "rrelu_with_noise" and not any(args[4:5])  # not in training mode
+        if torch.Tag.nondeterministic_seeded in function.tags and not is_settled:
             raise InputError(
                 f"{self.label(name)} is random, even in evaluation mode; leave it out, or give "
                 "dropout the argument training=self.training"
