@@ -76,9 +76,9 @@ def main(folder, whole):
     for name, path in paths.items():  # first, as a child's peak starts from its parent's
         print("| {} | {:.2f} | {:.0f} |".format(name, *measure_load(path)), flush=True)
 
-    warm_up = cf.Network.from_arrays([np.eye(2), np.eye(2)], [[0, 0], [0, 0]])
-    for question in (cf.count_regions, cf.boundary):
-        question(warm_up, cf.Box(-1, 1))
+    small = cf.load(paths["mnist5x20_leaky_relu"])
+    for question in (cf.count_regions, cf.boundary):  # compiles the kernels
+        question(small, cf.Slice.through(*three_digits(folder, small)))
     print(
         "\n| Model | Layers | Units | Domain | Regions | Time (s) | Regions a second "
         "| Boundary pieces | Time (s) |\n|---|--:|--:|---|--:|--:|--:|--:|--:|"

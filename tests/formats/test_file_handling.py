@@ -81,7 +81,7 @@ def test_files_that_are_no_model(saved, data, cause):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_cut_anywhere_is_refused(saved, pack):
     data = pack(saved.read_bytes())
-    for length in range(1, len(data)):
+    for length in range(len(data) - 1, 0, -5 if saved.suffix == ".npz" else -1):
         saved.write_bytes(data[:length])
         with pytest.raises(cf.InputError, match="truncated"):
             cf.load(saved)

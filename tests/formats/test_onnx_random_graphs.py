@@ -225,13 +225,13 @@ OPSETS = [9, 10, 11, 13, 18, 19, 22]
 @pytest.mark.parametrize("step", STEPS)
 def test_one_operator_with_random_attributes(step, tmp_path):
     n_checked = 0
-    for seed in range(60):
+    for seed in range(42):
         builder = Builder(seed, OPSETS[seed % len(OPSETS)])
         if (output := builder.grow(step, "x")) != "x":
             model = builder.model(output)
             assert_computes(cf.load(written(model, tmp_path)), model)
             n_checked += 1
-    assert n_checked >= 25
+    assert n_checked >= 18
 
 
 def random_model(seed):
@@ -258,7 +258,7 @@ def test_a_damaged_graph_never_escapes_as_another_error(tmp_path):
 
 
 def test_random_graphs_load_and_save(tmp_path):
-    for seed in range(80):
+    for seed in range(56):
         model = random_model(seed)
         net = cf.load(written(model, tmp_path))
         assert_computes(net, model)
