@@ -264,6 +264,12 @@ def test_points_are_placed_in_the_slice_and_labelled_by_class():
     assert ax.get_xlim() == (-2, 2)
 
 
+def test_points_add_no_blank_margin():
+    edge = cf.boundary(NET, SQUARE)
+    plain, dotted = draw(edge), draw(edge, points=[[0, 0]])
+    assert dotted.get_tightbbox().bounds == plain.get_tightbbox().bounds
+
+
 def test_labels_that_are_no_classes_do_not_wear_their_colours():
     ax = draw(cf.boundary(NET, SQUARE), points=[[0, 0], [1, 1]], labels=["train", "test"])
     assert {line.get_markerfacecolor() for line in ax.lines} == {"white"}

@@ -75,12 +75,8 @@ def draw_points(canvas: Canvas, points: Points, colours: Floats) -> None:
         for rows, scale, rim in ((~large, 1.0, edge), (large, 1.7, INK)):
             x, y = places[inside & rows & (points.groups == group)].T
             dots = Line2D(x, y, ms=size * scale, mec=rim, mew=size * scale / 9, **style)
-            dots.set(
-                clip_on=False,
-                transform=canvas.transform,
-                zorder=2 + scale,
-                rasterized=len(x) > 10_000,
-            )
+            dots.set(transform=canvas.transform, zorder=2 + scale, rasterized=len(x) > 10_000)
+            dots.set(clip_on=False, in_layout=False)  # a point on the frame is drawn whole
             canvas.ax.add_artist(dots)
         if name := shortened(points.group_names[group]):
             canvas.key[f"labelled {name}"] = Line2D([], [], mec=INK, mew=0.5, **style)
