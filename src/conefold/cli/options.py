@@ -25,6 +25,12 @@ class Cell(StrEnum):
     simplex = "simplex"
 
 
+class Norm(StrEnum):
+    one = "1"
+    two = "2"
+    inf = "inf"
+
+
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Logits = Annotated[
     bool, Option("--logits", help="Mean the outputs before the final softmax, sigmoid or tanh.")

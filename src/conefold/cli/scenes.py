@@ -98,7 +98,7 @@ def _slice(options: DomainOptions, sample: Sample, rows: list[int]) -> Slice:
 
     names = sample.names or [f"x{index}" for index in range(sample.X.shape[1])]
     with concerning("--features"):
-        inputs = _find_inputs(options.features, names)
+        inputs = find_inputs(options.features, names)
         ranges = Box.enclosing(sample.X[:, inputs], **{"margin": _FEATURE_MARGIN, **margin})
         for place in np.flatnonzero(ranges.lower == ranges.upper):
             if not _given(options, "box", "radius"):
@@ -120,7 +120,7 @@ def _resized(found: Slice, options: DomainOptions, point: Floats | None) -> Slic
     return found
 
 
-def _find_inputs(text: str, names: Sequence[str]) -> list[int]:
+def find_inputs(text: str, names: Sequence[str]) -> list[int]:
     """The inputs in a list of names or indices. A name may itself hold commas."""
     keys = [_key(name) for name in names]
     parts = text.split(",")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from conefold.network import Network
 from conefold.queries import geometry
 from conefold.queries.faces import Faces
 from conefold.queries.lookup import label_keys
+from conefold.queries.meshes import Mesh
 from conefold.queries.region import Convex
-from conefold.queries.tiling import tile
+from conefold.queries.tiling import Tiling, tile
 from conefold.search.records import WHOLE, Batch, Goal, Request
 from conefold.sets import Domain
 
@@ -90,19 +92,39 @@ class Boundary:
         points = self._surface.points[self._welding[1]]
         return read_only(geometry.place_vertices(self._problem, points))
 
-    @property
+    @cached_property
     def faces(self) -> Integers:
         """(faces, dimension): rows of `vertices`, as points in 1-D, segments in 2-D or triangles.
 
         A triangle's normal, by the right-hand rule, points to the larger output or to the piece's
         second class. That side is on the right of a segment.
         """
-        return self._tiles[0]
+        return read_only(self._welding[0][self._tiling.faces])
 
-    @property
+    @cached_property
     def face_pieces(self) -> Integers:
         """(faces,): the index of the piece that each face is part of."""
-        return self._tiles[1]
+        return read_only(np.flatnonzero(self._is_surface)[self._tiling.owners])
+
+    @property
+    def face_components(self) -> Integers:
+        """(faces,): the connected component that each face is part of, counted from 0."""
+        return read_only(self._mesh.components)
+
+    @property
+    def n_components(self) -> int:
+        """The number of connected curves or surfaces. Those that touch at a point are one."""
+        return int(self.face_components.max(initial=-1)) + 1
+
+    @property
+    def euler_characteristic(self) -> int:
+        """Vertices − edges + triangles: 2 for each closed surface, less 2 for each handle."""
+        return self._mesh.euler_characteristic
+
+    @property
+    def is_watertight(self) -> bool:
+        """Whether the faces close up, with no rim such as leaving the domain would make."""
+        return self._mesh.is_watertight
 
     def __len__(self) -> int:
         return len(self._batch.table)
@@ -124,7 +146,26 @@ class Boundary:
 
     def measures(self) -> Floats:
         """(pieces,): each piece's measure in its own dimension; infinite if it is unbounded."""
-        return self._faces.measures.copy()
+        if not (self._faces.request.vertices and self._has_faces and self._is_surface.all()):
+            return self._faces.measures.copy()
+        # The corners are at hand, which saves walking to each piece again.
+        return self._tiling.sizes * geometry.area_factors(self._problem, self._normals)
+
+    def enclosed_volume(self) -> float:
+        """The volume inside a watertight surface, without its cavities; in 2-D, the area."""
+        if not self.is_watertight:
+            raise InputError(
+                "the boundary is not watertight, so it encloses nothing; widen the domain, or use "
+                "cf.preimage(...).volume() for the volume on one side of it"
+            )
+        stretch = geometry.volume_factor(self._problem) / np.prod(self._problem.chart.scales)
+        return float(-self._mesh.class_volumes.min() * stretch) + 0.0
+
+    def save(self, path: str | Path) -> None:
+        """Write a surface to a `.ply`, `.obj`, `.stl` or `.glb` file, or curves to an `.svg`."""
+        from conefold.formats.meshes import save_mesh
+
+        save_mesh(self, path)
 
     def __repr__(self) -> str:
         n_plateaus = int(np.sum(~self._is_surface))
@@ -155,23 +196,37 @@ class Boundary:
         outward = (table["winner"] <= table["other"]) != self._question.reversed
         return np.where(outward, -1.0, 1.0)[:, None] * self._faces.own_planes(rows)[:, :-1]
 
+    @property
+    def _has_faces(self) -> bool:
+        return 1 <= self._problem.flat.dimension <= 3 and bool(self._surface.points[:, -1].all())
+
     @cached_property
-    def _tiles(self) -> tuple[Integers, Integers]:
+    def _tiling(self) -> Tiling:
         dimension = self._problem.flat.dimension
         if not 1 <= dimension <= 3:
             raise InputError(
                 f"faces exist on domains of 1 to 3 dimensions, and this one has {dimension}; "
                 "use a Slice, fix some inputs, or work with each piece's polyhedron"
             )
-        points = self._surface.points
-        if not points[:, -1].all():
+        if not self._has_faces:
             raise InputError(
                 "the boundary is unbounded, so it has no faces; give a bounded domain, "
                 "or use each piece's vertices and rays"
             )
-        faces, owners = tile(points[:, :-1], self._surface.table["n_points"], self._normals)
-        pieces = np.flatnonzero(self._is_surface)[owners]
-        return read_only(self._welding[0][faces]), read_only(pieces)
+        return tile(self._surface.points[:, :-1], self._surface.table["n_points"], self._normals)
+
+    @cached_property
+    def _mesh(self) -> Mesh:
+        flat = self._problem.flat
+        if not self.complete:
+            raise InputError("time ran out before the whole boundary was found; allow more time")
+        if flat.dimension not in (2, 3):
+            raise InputError(
+                f"a mesh needs a domain of 2 or 3 dimensions, and this one has {flat.dimension}; "
+                "let two or three inputs vary, or use a Slice"
+            )
+        faces = self.faces
+        return Mesh(self.vertices[:, flat.free], faces, self.classes[self.face_pieces])
 
 
 class Piece(Convex):

@@ -8,8 +8,9 @@ from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network import Head
 from conefold.network.heads import level_in_logits
+from conefold.tolerance import NOISE
 
-_RANGES = {"softmax": (0, 1), "sigmoid": (0, 1), "tanh": (-1, 1), "log_softmax": (-math.inf, 0)}
+_RANGES = {"sigmoid": (0, 1), "tanh": (-1, 1), "log_softmax": (-math.inf, 0)}
 
 
 def through_head(head: Head | None, rows: Floats) -> Floats:
@@ -18,21 +19,28 @@ def through_head(head: Head | None, rows: Floats) -> Floats:
 
 
 def _rewrite(head: Head, row: Floats) -> Floats:
-    mix, constant = row[:-1].copy(), float(row[-1])
-    if head == "softmax":  # its outputs sum to 1, so a share common to all is a constant
-        values, counts = np.unique(np.append(0.0, mix), return_counts=True)
-        common = mix[0] if len(mix) == 2 and constant else values[np.argmax(counts)]
-        mix, constant = mix - common, constant + common
+    mix, constant = row[:-1], float(row[-1])
+    if head == "softmax":  # its outputs sum to 1, so the constant is a share common to all
+        return _of_exponentials(mix + constant)
     used = np.flatnonzero(mix)
     if len(used) == 0:
-        return np.append(mix, constant)
+        return row
     if len(used) == 1:
         return _threshold(head, len(mix), used[0], mix[used[0]], constant)
-    if mix.sum() == 0 and (head == "log_softmax" or (len(used) == 2 and constant == 0)):
-        return np.append(mix, constant)
-    if head == "softmax" and len(used) == 2 and constant == 0 and mix[used].prod() < 0:
-        return np.append(np.sign(mix), math.log(mix.max() / -mix.min()))
+    cancels = abs(mix.sum()) <= NOISE * np.abs(mix).sum()
+    if cancels and (head == "log_softmax" or (len(used) == 2 and constant == 0)):
+        return row
     raise _curved(head)
+
+
+def _of_exponentials(weights: Floats) -> Floats:
+    """The row for weights·exp(logits), which is linear only if one term stands against one."""
+    signs = np.sign(weights)
+    if signs.min() * signs.max() >= 0:
+        return np.append(np.zeros(len(weights)), np.sign(signs.sum()))
+    if np.count_nonzero(signs) > 2:
+        raise _curved("softmax")
+    return np.append(signs, math.log(weights.max() / -weights.min()))
 
 
 def _threshold(head: Head, size: int, output: int, factor: float, constant: float) -> Floats:
@@ -40,7 +48,7 @@ def _threshold(head: Head, size: int, output: int, factor: float, constant: floa
     level, (low, high) = -constant / factor, _RANGES[head]
     if not low < level < high:  # the output never reaches the ends of its range
         return np.append(np.zeros(size), math.copysign(1.0, factor) * (1 if level <= low else -1))
-    if head in ("softmax", "log_softmax") and size != 2:
+    if head == "log_softmax" and size != 2:
         raise _curved(head)
     mix, threshold = level_in_logits(head, size, output, level)
     return math.copysign(1.0, factor) * np.append(mix, -threshold) + 0.0

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from conefold.arrays import Integers
-from conefold.queries.faces import Faces
+from conefold.queries.covering import largest_parts
 from conefold.queries.outputs import Outputs, as_conditions, made_disjoint, winning, with_conditions
 from conefold.queries.preimages import Preimage
 from conefold.queries.problem import Source, as_network, pose
@@ -42,7 +41,7 @@ def preimage(
     conditions = made_disjoint(as_conditions(network, outputs, logits))
     problem = with_conditions(pose(network, domain), conditions)
     run = Run(problem, Goal.CONDITIONS, options)
-    found = Preimage(largest_parts(run.faces()), Target(problem), run.unfinished)
+    found = Preimage(largest_parts(run.faces(), united=True), Target(problem), run.unfinished)
     run.require_complete(found)
     return found
 
@@ -67,7 +66,7 @@ def class_preimages(
     plain = pose(as_network(net), domain)
     conditions = [winning(plain.network, k) for k in range(plain.network.n_classes)]
     run = Run(with_conditions(plain, conditions), Goal.CONDITIONS, options, prunes=False)
-    faces = largest_parts(run.faces())
+    faces = largest_parts(run.faces(), united=False)
     winners = faces.batch.table["winner"]
     found = [
         Preimage(
@@ -79,26 +78,3 @@ def class_preimages(
     ]
     run.require_complete(found)
     return found
-
-
-def largest_parts(faces: Faces) -> Faces:
-    """Drop each thin part that lies within another. Only one on a fold can."""
-    on_folds = np.flatnonzero(faces.batch.zeros.any(axis=1))
-    if not len(on_folds):
-        return faces
-    keep = np.ones(len(faces), bool)
-    keep[on_folds] = [not _is_covered(faces, row) for row in on_folds]
-    return faces.take(np.flatnonzero(keep))
-
-
-def _is_covered(faces: Faces, row: int) -> bool:
-    """A region holds the part if it has the same signs wherever the part's are not zero."""
-    patterns, winners, free = (
-        faces.batch.patterns,
-        faces.batch.table["winner"],
-        faces.batch.zeros[row],
-    )
-    holders: Integers = np.flatnonzero((patterns[:, 0] ^ patterns[row, 0]) & ~free[0] == 0)
-    holders = holders[~np.any((patterns[holders] ^ patterns[row]) & ~free, axis=1)]
-    holders = holders[winners[holders] == winners[row]]
-    return bool(holders[0] < row or faces.dimensions[holders].max() > faces.dimensions[row])

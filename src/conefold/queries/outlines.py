@@ -17,6 +17,7 @@ from conefold.queries.deciding import _ask
 from conefold.queries.faces import Faces, visit
 from conefold.queries.lookup import Lookup
 from conefold.queries.partitions import Regions
+from conefold.queries.preimages import Preimage
 from conefold.queries.problem import Problem
 from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
@@ -64,6 +65,9 @@ class Cells:
     def is_bounded(self) -> bool:
         return bool(self.batch.points[:, -1].all())
 
+    def take(self, rows: Integers) -> Cells:
+        return Cells(self.faces.take(rows))
+
     def outlines(self, lower: Floats, upper: Floats) -> Outlines:
         """The cells that a window from `lower` to `upper` shows.
 
@@ -93,7 +97,7 @@ class Cells:
         return np.asarray(self.problem.chart.origin + U * self.problem.chart.scales)
 
 
-def problem_of(result: Regions | Region | Boundary) -> Problem:
+def problem_of(result: Regions | Region | Boundary | Preimage) -> Problem:
     return result._problem
 
 
@@ -147,11 +151,14 @@ def domain_cell(problem: Problem) -> Cells:
     return Cells(domain_face(problem).with_vertices)
 
 
-def has_bounded_domain(problem: Problem) -> bool:
-    flat = problem.flat
-    if np.isfinite([flat.lower, flat.upper]).all():
-        return True
-    return bool(len(flat.walls)) and domain_cell(problem).is_bounded
+def part_cells(preimage: Preimage) -> Cells:
+    """The parts, in their order. Only those of the domain's dimension have outlines."""
+    return Cells(preimage._faces.with_vertices)
+
+
+def class_of(preimage: Preimage) -> int | None:
+    """The class that it is the preimage of, if it is that of one."""
+    return preimage._target.winner
 
 
 def is_of_logits(boundary: Boundary) -> bool:

@@ -15,7 +15,8 @@ from conefold.queries.heads import through_head
 from conefold.queries.problem import Problem
 from conefold.search.stages import make_conditions
 from conefold.sets import Box, Polyhedron
-from conefold.sets.programs import deepest_point
+from conefold.sets.programs import SOLVER_PRECISION, deepest_point
+from conefold.sets.scales import complete_scales, natural_scales
 from conefold.sets.slice import as_set
 from conefold.tolerance import MEMBERSHIP
 
@@ -119,6 +120,8 @@ def with_conditions(problem: Problem, conditions: Sequence[Condition]) -> Proble
 
 def made_disjoint(conditions: Sequence[Condition]) -> list[Condition]:
     """Conditions with the same union, of which no two hold at once."""
+    # Thin sets come last, or they would slit the others and stay behind in the slits.
+    conditions = sorted(conditions, key=_count_equations)
     disjoint: list[Condition] = []
     for index, condition in enumerate(conditions):
         parts = [condition]
@@ -131,6 +134,13 @@ def made_disjoint(conditions: Sequence[Condition]) -> list[Condition]:
                 )
         disjoint += parts
     return disjoint
+
+
+def _count_equations(condition: Condition) -> int:
+    """The rank of the rows whose opposites are rows too."""
+    planes = set(map(tuple, condition.rows.tolist()))
+    paired = [plane for plane in planes if tuple(-entry for entry in plane) in planes]
+    return int(np.linalg.matrix_rank(paired)) if paired else 0
 
 
 def _without(condition: Condition, other: Condition) -> list[Condition]:
@@ -147,12 +157,19 @@ def _is_surely_empty(condition: Condition) -> bool:
     """The search copes with an empty condition, so one that is in doubt is kept."""
     rows, strict = condition
     opposed = (rows[strict, None] == -rows).all(axis=2)
-    lengths = np.linalg.norm(rows[:, :-1], axis=1)
-    if opposed.any() or np.any(rows[lengths == 0, -1] < 0):
+    moves = rows[:, :-1].any(axis=1)
+    if opposed.any() or np.any(rows[~moves, -1] < 0):
         return True
-    rows = rows[lengths > 0] / lengths[lengths > 0, None]
-    if not len(rows):
+    if not moves.any():
         return False
+    # The solver takes small entries for zeros, so the outputs are first given like units.
+    normals, offsets = rows[moves, :-1], rows[moves, -1]
+    normals = normals * complete_scales(natural_scales(normals, offsets), normals)
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    rows = np.column_stack([normals, offsets]) / lengths
     point, prices = deepest_point(-rows[:, :-1], rows[:, -1])
     lifted = np.append(point, 1.0)
-    return bool(prices @ (rows @ lifted + MEMBERSHIP * np.abs(rows) @ np.abs(lifted)) < 0)
+    normals = rows[:, :-1]  # the prices are a proof only if they cancel every output
+    cancels = np.all(np.abs(prices @ normals) <= SOLVER_PRECISION * (prices @ np.abs(normals)))
+    shortfall = prices @ (rows @ lifted + MEMBERSHIP * np.abs(rows) @ np.abs(lifted))
+    return bool(cancels and shortfall < 0)

@@ -19,7 +19,7 @@ from conefold.queries.problem import VOLUME_LIMIT
 from conefold.queries.region import Convex
 from conefold.queries.running import check_count
 from conefold.queries.targets import Target
-from conefold.queries.volumes import domain_volume, volume_of_tasks
+from conefold.queries.volumes import check_bounded, share_of, volume_of_tasks
 from conefold.search.walker import Task
 from conefold.sets import Domain, Polyhedron
 
@@ -91,18 +91,19 @@ class Preimage:
     def share(self) -> float:
         """The volume as a share of the domain's."""
         self._require_complete("share")
-        whole = domain_volume(self._problem)
-        return min(self.volume() / whole, 1.0)
+        check_bounded(self._problem)
+        return share_of(self._problem, self.volume())
 
     def share_bounds(self) -> tuple[float, float]:
         """The least and the most that the share can be. They differ only if time ran out."""
         if self.complete:
             return self.share(), self.share()
+        check_bounded(self._problem)
         if self._problem.flat.dimension > VOLUME_LIMIT:
             return 0.0, 1.0
-        whole, found = domain_volume(self._problem), math.fsum(self._volumes)
+        found = math.fsum(self._volumes)
         unsearched = volume_of_tasks(self._problem, self._unfinished)
-        return min(found / whole, 1.0), min((found + unsearched) / whole, 1.0)
+        return share_of(self._problem, found), share_of(self._problem, found + unsearched)
 
     def estimate_share(self, n: int = 100_000, seed: int | None = 0) -> ShareEstimate:
         """The share among `n` uniform points of the domain, for where volumes cost too much."""
@@ -127,7 +128,7 @@ class Preimage:
     def sample(self, n: int, seed: int | None = None) -> Floats:
         """(n, coordinates): points drawn uniformly from the parts of the largest dimension."""
         self._require_complete("sample")
-        if n:
+        if not isinstance(n, int | np.integer) or n != 0:
             check_count("n", n, 10**9)
         if not len(self):
             raise InputError(
@@ -146,6 +147,11 @@ class Preimage:
     @cached_property
     def _volumes(self) -> Floats:
         volumes, full = np.zeros(len(self)), self.dimensions == self._problem.flat.dimension
+        if full.any() and self._problem.chart.dimension > VOLUME_LIMIT:
+            raise InputError(
+                f"volumes are computed in up to {VOLUME_LIMIT} dimensions, and this domain has "
+                f"{self._problem.flat.dimension}; use estimate_share() (--sample), or a Slice"
+            )
         if full.any():
             volumes[full] = (
                 self._faces if full.all() else self._faces.take(np.flatnonzero(full))

@@ -11,7 +11,7 @@ from conefold.queries import geometry, stepping
 from conefold.queries.faces import Faces
 from conefold.queries.problem import VOLUME_LIMIT, Problem
 from conefold.queries.targets import Target
-from conefold.queries.volumes import domain_face, unbounded_domain
+from conefold.queries.volumes import check_bounded, domain_face
 
 _FAIR_ODDS = 100  # draws for each point kept; at worse odds, points come from the parts instead
 _WORST_ODDS = 100_000  # the same, where the parts' volumes cannot be had
@@ -26,10 +26,9 @@ def as_generator(seed: int | None) -> np.random.Generator:
 
 def draws_from_domain(problem: Problem, n: int, rng: np.random.Generator) -> Iterator[Floats]:
     """`n` uniform points of the domain, in arrays (few, coordinates)."""
+    check_bounded(problem)
     flat = problem.flat
     whole = domain_face(problem) if len(flat.walls) else None
-    if whole is None and not np.isfinite(flat.upper - flat.lower).all():
-        raise unbounded_domain()
     for rows in stepping.chunks(problem, n):
         count = len(range(n)[rows])
         if whole is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers
 from conefold.queries import geometry, stepping
+from conefold.queries.outputs import winning
 from conefold.queries.problem import Problem
 from conefold.search.probes import plain_patterns, split_pattern
 from conefold.search.stages import Conditions
@@ -30,6 +31,16 @@ class Target:
         """(conditions + 1,): where each condition's rows start."""
         return self._conditions.starts
 
+    @property
+    def winner(self) -> int | None:
+        """The class, if the one condition is that a class wins."""
+        network, scores = self.problem.network, self.problem.layers[-1]
+        if len(self._conditions.starts) != 2 or scores.bias.any():
+            return None
+        label = int(np.sum(self._conditions.strict))  # it must beat each class before it outright
+        rows = winning(network, label % network.n_classes).rows
+        return label if np.array_equal(rows[:, :-1], np.asarray(scores.weight)) else None
+
     def rows(self, points: Floats) -> Floats:
         """(n, rows): the value of each row of each condition."""
         values = self.problem.inputs(points)
@@ -39,10 +50,17 @@ class Target:
         return values
 
     def contains(self, points: Floats) -> Booleans:
-        """(n,): rounding is forgiven in a closed row, and never in a strict one."""
+        """(n,): a row within rounding of zero is zero, which meets it unless it is strict."""
         values, bulk = self._rows_and_bulk(points)
-        met = np.where(self._conditions.strict, values > 0, values >= -MEMBERSHIP * bulk)
+        noise = MEMBERSHIP * bulk
+        met = np.where(self._conditions.strict, values > noise, values >= -noise)
         return np.asarray(self._best(met), bool)
+
+    def in_closure(self, points: Floats, condition: int) -> Booleans:
+        """(n,): whether the points would meet one condition if none of its rows were strict."""
+        values, bulk = self._rows_and_bulk(points)
+        rows = slice(*self._conditions.starts[[condition, condition + 1]])
+        return np.asarray(np.all((values >= -MEMBERSHIP * bulk)[:, rows], axis=1))
 
     def firmness(self, points: Floats) -> Floats:
         """(n,): at 1 or more, no rounding in the model's own precision can take the point out."""

@@ -8,7 +8,7 @@ from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.queries import geometry
 from conefold.queries.faces import Faces
-from conefold.queries.problem import Problem
+from conefold.queries.problem import VERTICES_ARE_FASTER, Problem
 from conefold.search.records import Batch, Goal, Request
 from conefold.search.tasks import Search
 from conefold.search.walker import Task
@@ -21,21 +21,34 @@ def domain_face(problem: Problem) -> Faces:
     return Faces.of_regions(plain, plain.layout.pack(np.zeros((1, 0), bool)))
 
 
-def domain_volume(problem: Problem) -> float:
-    """In the domain's own dimension. An unbounded domain is refused."""
+def share_of(problem: Problem, volume: float) -> float:
+    """A volume as a share of that of the domain, which is bounded."""
+    if not volume:
+        return 0.0
     flat = problem.flat
     is_box = not (len(flat.walls) or flat.ties[:, :-1].any())
-    volume = float(np.prod(flat.upper - flat.lower) if is_box else domain_face(problem).measures[0])
-    if volume == math.inf:
-        raise unbounded_domain()
-    return volume
+    whole = np.prod(flat.upper - flat.lower) if is_box else domain_face(problem).measures[0]
+    return min(float(volume / whole), 1.0)
 
 
-def unbounded_domain() -> InputError:
-    return InputError(
-        "the domain is unbounded, so nothing is a share of it or can be drawn from it uniformly; "
-        "give a bounded domain, such as Box(lower, upper) (--box)"
-    )
+def has_bounded_domain(problem: Problem) -> bool:
+    flat = problem.flat
+    if np.isfinite([flat.lower, flat.upper]).all():
+        return True
+    if not len(flat.walls) or len(problem.chart.lines):
+        return False
+    if flat.dimension <= VERTICES_ARE_FASTER:
+        return bool(domain_face(problem).points(0)[:, -1].all())
+    directions = np.vstack([np.eye(flat.dimension), -np.eye(flat.dimension)])
+    return not any(flat.exceeds(direction, np.finfo(float).max) for direction in directions)
+
+
+def check_bounded(problem: Problem) -> None:
+    if not has_bounded_domain(problem):
+        raise InputError(
+            "the domain is unbounded, so nothing is a share of it or can be drawn from it "
+            "uniformly; give a bounded domain, such as Box(lower, upper) (--box)"
+        )
 
 
 def volume_of_tasks(problem: Problem, tasks: list[Task]) -> float:

@@ -10,8 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from conefold.arrays import Floats, Integers
-from conefold.queries import Boundary, Piece, outlines, regions
+from conefold.queries import Boundary, outlines, regions
 from conefold.queries.problem import Problem
+from conefold.queries.region import Convex
+from conefold.queries.volumes import has_bounded_domain
 from conefold.sets import Box
 from conefold.views.canvas import PLATEAUS, Canvas, one_ink
 from conefold.views.framing import mark_missing
@@ -110,13 +112,13 @@ def _segments(boundary: Boundary, window: Box) -> Floats:
     axes = problem.flat.free
     if len(axes) == 1:
         return boundary.vertices[:, axes][boundary.faces] * [1, 0] + [[0, 0], [0, 1]]
-    if outlines.has_bounded_domain(problem):
+    if has_bounded_domain(problem):
         return boundary.vertices[:, axes][boundary.faces]
-    ends = [_ends(piece, axes, window) for piece in boundary if piece.dimension == 1]
+    ends = [ends_within(piece, axes, window) for piece in boundary if piece.dimension == 1]
     return np.reshape(ends, (-1, 2, 2))
 
 
-def _ends(piece: Piece, axes: Integers, window: Box) -> Floats:
+def ends_within(piece: Convex, axes: Integers, window: Box) -> Floats:
     """(2, 2): the ends of a segment; or of as much of a ray or line as the window could show."""
     vertices, rays = piece.vertices[:, axes], piece.rays[:, axes]
     size = window.upper - window.lower

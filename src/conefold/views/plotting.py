@@ -18,7 +18,8 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw a result on matplotlib axes, which are new unless `ax` is given, and return them.
 
     The values of `conefold.cones`, such as a `Cone` or a trace, have pictures of their own.
-    `Regions`, a `Region` and a `Boundary` need a domain of one or two dimensions, and take:
+    `Regions`, a `Region`, a `Boundary`, a `Preimage` and a list of preimages need a domain of one
+    or two dimensions, and take:
 
     Args:
         points: data (n, inputs) to draw on top. A point off the domain's plane is projected.
@@ -61,15 +62,19 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
 
 def _painter(thing: object) -> Callable[..., Axes]:
     """The function that takes such a thing, the axes, the `Extras` and options of its own."""
-    from conefold.queries import Boundary, Region, Regions
+    from conefold.queries import Boundary, Preimage, Region, Regions
     from conefold.views.boundaries import draw_boundary
+    from conefold.views.preimages import draw_preimage, draw_preimages
     from conefold.views.regions import draw_region, draw_regions
 
     painters: dict[type, Callable[..., Axes]] = {
         Regions: draw_regions,
         Region: draw_region,
         Boundary: draw_boundary,
+        Preimage: draw_preimage,
     }
+    if isinstance(thing, list | tuple) and {type(item) for item in thing} == {Preimage}:
+        return draw_preimages
     if type(thing) not in painters:
         raise InputError(
             f"cannot draw a {type(thing).__name__}; give a result, such as "

@@ -1,20 +1,30 @@
 """conefold boundary"""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
+from conefold.cli.outputs import class_names
 from conefold.cli.printing import columns, counted, note, show
-from conefold.cli.saving import PICTURES, PictureFile, check_drawable, choose_writer
-from conefold.errors import Incomplete
+from conefold.cli.saving import PICTURES, check_drawable, choose_writer
+from conefold.errors import Incomplete, InputError
 
 if TYPE_CHECKING:
+    from conefold.network import Network
     from conefold.queries import Boundary
+    from conefold.sets import Domain
 
-WRITERS = {**PICTURES}
+
+def _write_mesh(found: "Boundary", path: Path, **_: Any) -> None:
+    found.save(path)
+
+
+MESHES = dict.fromkeys([".ply", ".obj", ".stl", ".glb"], _write_mesh)
+WRITERS = {**PICTURES, **MESHES}
 
 _MEASURES = {2: "length", 3: "area"}  # in more dimensions, measuring takes longer than searching
 
@@ -30,7 +40,17 @@ def command(
         float | None, Option(metavar="VALUE", help="The value that the output is to equal.")
     ] = None,
     logits: Logits = False,
-    out: PictureFile = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Draw a picture, as .png or .svg; or write a mesh, as .ply, .obj, .stl or .glb.",
+            readable=False,
+        ),
+    ] = None,
+    polylines: Annotated[
+        bool, Option("--polylines", help="Write to the .svg the bare curves, not a picture.")
+    ] = False,
     as_json: Json = False,
     search: SearchOptions,
     cell: CellKind = Cell.auto,
@@ -39,14 +59,19 @@ def command(
 
     Examples:
       conefold boundary model.onnx --box=-1:1,-1:1,0.5 --out classes.png
+      conefold boundary model.onnx --box=-1:1 --out surface.ply
       conefold boundary model.onnx --box=-1:1 --output 0 --level 0.5 --json
       conefold boundary mnist.onnx --data digits.csv --target 0 --divide-by 255 \\
           --through 0,1,2 --out plane.png
     """
-    write = out and choose_writer(out, WRITERS)
+    if polylines and not (out and out.suffix.lower() == ".svg"):
+        raise InputError("--polylines needs an SVG file; name one, as --out curves.svg")
+    write = out and choose_writer(out, {".svg": _write_mesh} if polylines else WRITERS)
     net = model.load()
     scene = where.scene(net)
-    if out and out.suffix.lower() in PICTURES:
+    if out and write is _write_mesh:
+        _check_mesh(net, scene.domain, out)
+    elif out and out.suffix.lower() in PICTURES:
         check_drawable(net, scene.domain)
 
     from conefold.queries import boundary
@@ -59,11 +84,20 @@ def command(
 
     facts = _describe(found)
     show(facts, _lines(facts), as_json=as_json)
-    if out and write:
+    if cut_short and write is _write_mesh:
+        note(f"{out} is not written, because a mesh cannot show that it is incomplete")
+    elif out and write:
         write(found, out, **scene.plot_options, **search.for_pictures)
         note(f"wrote {out}")
     if cut_short:
         raise cut_short
+
+
+def _check_mesh(net: "Network", domain: "Domain | None", path: Path) -> None:
+    from conefold.formats.meshes import check_format
+    from conefold.queries.problem import pose
+
+    check_format(path, pose(net, domain).flat.dimension)
 
 
 def _describe(found: "Boundary") -> dict[str, Any]:
@@ -76,10 +110,12 @@ def _describe(found: "Boundary") -> dict[str, Any]:
     dimension = problem_of(found).flat.dimension
     surface = found.dimensions < dimension
     measures = found.measures()[surface] if dimension in _MEASURES else None
-    pairs, groups = np.unique(np.sort(found.classes[surface]), axis=0, return_inverse=True)
-    net, groups = found.network, groups.ravel()
-    names = net.class_names or [f"class {index}" for index in range(net.n_classes)]
-    names = names if found.level is None else ["below", "above"]
+    bounded = None if measures is None else np.isfinite(measures).all()
+    names = class_names(found.network) if found.level is None else ["below", "above"]
+    codes, groups = np.unique(
+        np.sort(found.classes[surface]) @ [len(names), 1], return_inverse=True
+    )
+    pairs = np.column_stack(np.divmod(codes, len(names)))
     return {
         "pieces": len(found),
         "complete": True,
@@ -88,7 +124,8 @@ def _describe(found: "Boundary") -> dict[str, Any]:
         "level": found.level,
         "plateaus": int(np.sum(~surface)),
         "measure": None if measures is None else measures.sum(),
-        "bounded": None if measures is None else np.isfinite(measures).all(),
+        "bounded": bounded,
+        "mesh": _describe_mesh(found) if bounded else None,
         "between": [
             {
                 "classes": pair,
@@ -98,6 +135,17 @@ def _describe(found: "Boundary") -> dict[str, Any]:
             }
             for group, pair in enumerate(pairs)
         ],
+    }
+
+
+def _describe_mesh(found: "Boundary") -> dict[str, Any]:
+    return {
+        "vertices": len(found.vertices),
+        "faces": len(found.faces),
+        "components": found.n_components,
+        "euler_characteristic": found.euler_characteristic,
+        "watertight": found.is_watertight,
+        "enclosed": found.enclosed_volume() if found.is_watertight else None,
     }
 
 
@@ -124,3 +172,20 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     if facts["plateaus"]:
         rows.append(("", "plateaus (whole regions)", f"{facts['plateaus']:,}", ""))
     yield from columns(rows, right=[2])
+    if facts["mesh"] and facts["mesh"]["faces"]:
+        yield from _mesh_lines(facts["mesh"], facts["dimension"])
+
+
+def _mesh_lines(mesh: dict[str, Any], dimension: int) -> Iterator[str]:
+    face, size = ("segment", "area") if dimension == 2 else ("triangle", "volume")
+    yield (
+        f"{counted(mesh['vertices'], 'vertex', 'vertices')} and {counted(mesh['faces'], face)} in "
+        f"{counted(mesh['components'], 'component')}, "
+        f"Euler characteristic {mesh['euler_characteristic']}"
+    )
+    closed = "closed" if dimension == 2 else "watertight"
+    yield (
+        f"{closed}, enclosing {size} {mesh['enclosed']:.6g}"
+        if mesh["watertight"]
+        else f"not {closed}"
+    )

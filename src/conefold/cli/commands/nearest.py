@@ -1,0 +1,154 @@
+"""conefold nearest"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from conefold.cli.domains import DomainOptions
+from conefold.cli.options import Json, Logits, ModelOptions, Norm, SearchOptions
+from conefold.cli.outputs import class_names, parse_outputs
+from conefold.cli.printing import columns, counted, show
+from conefold.errors import Incomplete
+
+if TYPE_CHECKING:
+    from conefold.arrays import Floats
+    from conefold.cli.starts import Starts
+    from conefold.network import Network
+    from conefold.queries import Nearest
+
+_MOST_CHANGES = 40  # lines for one point; --json has them all
+_MOST_NAMED = 3  # features in a row's line
+
+
+def command(
+    model: ModelOptions,
+    where: DomainOptions,
+    *,
+    point: Annotated[
+        str | None, Option(metavar="NUMBERS", help="The point to start from, in place of --data.")
+    ] = None,
+    norm: Annotated[Norm, Option(help="The norm that distances are taken in.")] = Norm.two,
+    to: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="The class to reach. Default: any other than the point's."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        Option(metavar="RANGES", help="Or a box of outputs to reach, written as --box is."),
+    ] = None,
+    logits: Logits = False,
+    frozen: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="The features that must not change, by name or index."),
+    ] = None,
+    scales: Annotated[
+        str | None,
+        Option(
+            metavar="SIZES",
+            help="The change in each feature that counts as 1: numbers, or std or range of --data.",
+        ),
+    ] = None,
+    as_json: Json = False,
+    search: SearchOptions,
+) -> None:
+    """Find the least change to an input that changes the decision.
+
+    It answers for --point, for one --row of --data, or else for each row.
+
+    Examples:
+      conefold nearest model.onnx --point=0.5,-1 --norm inf
+      conefold nearest model.onnx --data loans.csv --row 7 --to granted --frozen age --scales std
+      conefold nearest model.onnx --data loans.csv --box=0: --timeout 60 --json
+    """
+    net = model.load()
+
+    from conefold.cli.starts import find_starts
+    from conefold.queries import nearest
+
+    starts = find_starts(net, where, point)
+    target = parse_outputs(net, ("--to", to), ("--outputs", outputs)) or None
+    keywords = {"frozen": starts.features(frozen or []), "scales": starts.scales(scales)}
+    keywords |= {"logits": logits, **search.keywords}
+    answers: Any = nearest(net, starts.points, starts.domain, float(norm), target, **keywords)
+
+    each = [
+        {"row": row, **_describe(net, starts, start, found)}
+        for row, start, found in zip(starts.rows, starts.points, answers, strict=True)
+    ]
+    n_late = sum(facts["status"] == "timeout" for facts in each)
+    common = {"norm": norm.value, "complete": not n_late}
+    if point is not None or where.row is not None:
+        show(each[0] | common, _lines_of_one(each[0], norm), as_json=as_json)
+    else:
+        show(common | {"rows": each}, _lines_of_many(each), as_json=as_json)
+    if n_late:
+        raise Incomplete(
+            f"the time limit of {search.timeout:g} s ran out for {counted(n_late, 'point')}; "
+            "allow more time, or freeze more features"
+        )
+
+
+def _describe(net: "Network", starts: "Starts", start: "Floats", found: "Nearest") -> dict[str, Any]:
+    import numpy as np
+
+    def class_at(point: "Floats") -> str:
+        return class_names(net)[int(net.predict(starts.inputs(point)))]
+
+    end = start if found.point is None else found.point
+    return {
+        "status": found.status,
+        "distance": found.distance,
+        "lower_bound": found.lower_bound,
+        "from": class_at(start),
+        "to": None if found.point is None else class_at(end),
+        "point": found.point,
+        "changes": [
+            {"feature": starts.names[index], "index": index, "from": start[index], "to": end[index]}
+            for index in np.flatnonzero(end != start)
+        ],
+    }
+
+
+def _lines_of_one(facts: dict[str, Any], norm: Norm) -> Iterator[str]:
+    if facts["status"] == "none":
+        yield f"none: no such input lies in the domain; the class at the point is {facts['from']}"
+        return
+    late = "timeout: " * (facts["status"] == "timeout")
+    yield f"{late}distance {_distance(facts)} in the {norm.value}-norm"
+    if facts["point"] is not None:
+        yield f"{facts['from']} -> {facts['to']}, by {counted(len(facts['changes']), 'change')}"
+    changes = facts["changes"]
+    if len(changes) > _MOST_CHANGES:
+        changes = _largest(changes, _MOST_CHANGES)
+    # In full, because a rounded value may fall short of the boundary.
+    rows = [
+        ("", it["feature"], f"{it['from']:.10g}", "->", it["to"], f"({it['to'] - it['from']:+.4g})")
+        for it in changes
+    ]
+    yield from columns(rows, right=[2])
+    if len(changes) < len(facts["changes"]):
+        yield f"  and {len(facts['changes']) - len(changes):,} smaller ones, which --json lists"
+
+
+def _lines_of_many(each: list[dict[str, Any]]) -> list[str]:
+    rows = [("row", "status", "from", "to", "distance", "largest changes")]
+    for facts in each:
+        named = _largest(facts["changes"], _MOST_NAMED)
+        texts = [f"{it['feature']} {it['to'] - it['from']:+.4g}" for it in named]
+        texts += [f"{more:,} more"] if (more := len(facts["changes"]) - len(named)) else []
+        ends = facts["from"], facts["to"] or ""
+        rows.append((facts["row"], facts["status"], *ends, _distance(facts), ", ".join(texts)))
+    return columns(rows, right=[0])
+
+
+def _largest(changes: Sequence[dict[str, Any]], count: int) -> list[dict[str, Any]]:
+    return sorted(changes, key=lambda it: -abs(it["to"] - it["from"]))[:count]
+
+
+def _distance(facts: dict[str, Any]) -> str:
+    if facts["status"] != "timeout":
+        return "" if facts["point"] is None else f"{facts['distance']:.6g}"
+    if facts["point"] is None:
+        return f"at least {facts['lower_bound']:.6g}"
+    return f"between {facts['lower_bound']:.6g} and {facts['distance']:.6g}"

@@ -1,0 +1,147 @@
+"""conefold preimage"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from conefold.cli.domains import DomainOptions
+from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
+from conefold.cli.outputs import class_names, parse_outputs
+from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.saving import PICTURES, PictureFile, check_drawable, choose_writer
+from conefold.errors import Incomplete, InputError
+
+if TYPE_CHECKING:
+    from conefold.queries import Preimage
+    from conefold.queries.problem import Problem
+
+WRITERS = {**PICTURES}
+
+_QUICK_VOLUMES = 5  # in more dimensions, measuring takes far longer than searching
+
+
+def command(
+    model: ModelOptions,
+    where: DomainOptions,
+    *,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="CLASS", help="Where this class wins, by name or index."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        Option(metavar="RANGES", help="Where the outputs lie in this box, written as --box is."),
+    ] = None,
+    logits: Logits = False,
+    measure: Annotated[
+        bool | None,
+        Option("--measure/--no-measure", help="Find exact shares. Default: up to 5 dimensions."),
+    ] = None,
+    sample: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=10**9, help="Estimate shares from N random points."),
+    ] = None,
+    out: PictureFile = None,
+    as_json: Json = False,
+    search: SearchOptions,
+    cell: CellKind = Cell.auto,
+) -> None:
+    """Find the inputs that give a class or certain outputs, and their share of the domain.
+
+    Repeat --class and --outputs for a union. With neither, each class gets its share.
+
+    Examples:
+      conefold preimage model.onnx --box=-1:1
+      conefold preimage model.onnx --box=-1:1,-1:1,0.5 --class left --out left.png
+      conefold preimage model.onnx --box=-1:1 --outputs 0:,:0.5 --json
+    """
+    write = out and choose_writer(out, WRITERS)
+    net = model.load()
+    scene = where.scene(net)
+    sets = parse_outputs(net, ("--class", classes), ("--outputs", outputs))
+    if out and out.suffix.lower() in PICTURES:
+        check_drawable(net, scene.domain)
+
+    from conefold.queries import class_preimages, preimage
+    from conefold.queries.problem import pose
+
+    measure = _wants_measure(pose(net, scene.domain), measure, sample)
+    keywords = {"cell": cell.value, **search.keywords}
+    found: Any
+    try:
+        if sets:
+            found, cut_short = preimage(net, sets, scene.domain, logits=logits, **keywords), None
+        else:
+            found, cut_short = class_preimages(net, scene.domain, **keywords), None
+    except Incomplete as error:
+        found, cut_short = error.partial, error
+
+    if sets:
+        facts = _describe(found, measure, sample)
+        show(facts, [", ".join(filter(None, _phrases(facts)))], as_json=as_json)
+    else:
+        each = [
+            {"class": index, "name": name, **_describe(found[index], measure, sample)}
+            for index, name in enumerate(class_names(net))
+        ]
+        lines = columns([(facts["name"], *_phrases(facts)) for facts in each], right=[1])
+        show({"complete": not cut_short, "classes": each}, lines, as_json=as_json)
+    if out and write:
+        write(found, out, **scene.plot_options, **search.for_pictures)
+        note(f"wrote {out}")
+    if cut_short:
+        raise cut_short
+
+
+def _wants_measure(problem: "Problem", measure: bool | None, sample: int | None) -> bool:
+    """Whatever cannot be had is refused here, so that no search is wasted."""
+    from conefold.queries.problem import VOLUME_LIMIT
+    from conefold.queries.volumes import check_bounded, has_bounded_domain
+
+    dimension = problem.flat.dimension
+    if measure or sample:
+        check_bounded(problem)
+    if measure and dimension > VOLUME_LIMIT:
+        raise InputError(
+            f"--measure works in up to {VOLUME_LIMIT} dimensions, and this domain has "
+            f"{dimension}; use --sample 100000"
+        )
+    if measure is not None or sample:
+        return bool(measure)
+    if not has_bounded_domain(problem):
+        note("the domain is unbounded, so there are no shares; for them, give --box")
+        return False
+    if dimension > _QUICK_VOLUMES:
+        exact = ", or the slower --measure" * (dimension <= VOLUME_LIMIT)
+        note(f"for shares in {dimension} dimensions, add --sample 100000{exact}")
+    return dimension <= _QUICK_VOLUMES
+
+
+def _describe(found: "Preimage", measure: bool, sample: int | None) -> dict[str, Any]:
+    whole = found.complete
+    facts: dict[str, Any] = {"parts": len(found) if whole else None, "complete": whole}
+    facts |= {"dimension": found.dimension} if whole else {"found": len(found)}
+    return facts | {
+        "volume": found.volume() if measure and whole else None,
+        "share": found.share() if measure and whole else None,
+        "share_bounds": found.share_bounds() if measure else None,
+        "estimate": found.estimate_share(sample)._asdict() if sample else None,
+    }
+
+
+def _phrases(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["complete"]:
+        yield counted(facts["parts"], "part")
+    else:
+        yield f"incomplete: {counted(facts['found'], 'part')} so far"
+    if facts["share"] == 0 and facts["parts"]:
+        yield f"share 0 (dimension {facts['dimension']})"
+    elif facts["share"] is not None:
+        yield f"share {facts['share']:.9g}"
+    elif facts["share_bounds"]:
+        yield "share from {:.6g} to {:.6g}".format(*facts["share_bounds"])
+    if facts["estimate"]:
+        yield "estimated share {share:.4g} (95%: {lower:.4g} to {upper:.4g})".format(
+            **facts["estimate"]
+        )

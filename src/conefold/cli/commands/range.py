@@ -1,0 +1,128 @@
+"""conefold range"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from conefold.cli.domains import DomainOptions
+from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, Norm, SearchOptions
+from conefold.cli.printing import columns, show
+from conefold.errors import Incomplete, InputError
+
+if TYPE_CHECKING:
+    from conefold.network import Network
+    from conefold.queries import Lipschitz, Range
+
+_MOST_SHOWN = 6  # coordinates of a point; --json has them all
+
+
+def command(
+    model: ModelOptions,
+    where: DomainOptions,
+    *,
+    output: Annotated[
+        int | None, Option(metavar="K", help="Only this output, counted from 0.")
+    ] = None,
+    logits: Logits = False,
+    lipschitz: Annotated[
+        bool, Option("--lipschitz", help="Find the Lipschitz constant too. It visits every region.")
+    ] = False,
+    norm: Annotated[
+        Norm | None, Option(help="The norm of the Lipschitz constant. Default: 2.")
+    ] = None,
+    as_json: Json = False,
+    search: SearchOptions,
+    cell: CellKind = Cell.auto,
+) -> None:
+    """Find the least and the largest value of each output.
+
+    Examples:
+      conefold range model.onnx --box=-1:1
+      conefold range model.onnx --box=-1:1 --output 0 --lipschitz --norm inf --json
+    """
+    if norm and not lipschitz:
+        raise InputError("--norm is that of the Lipschitz constant; add --lipschitz")
+    net = model.load()
+    domain = where.scene(net).domain
+
+    from conefold import queries
+    from conefold.search.entries import working_time
+
+    keywords = {"output": output, "logits": logits, "cell": cell.value, **search.keywords}
+    started, cut_short = working_time(), None
+    facts: dict[str, Any] = {}
+    if lipschitz:  # first, because it refuses more
+        try:
+            steepest = queries.lipschitz(net, domain, float(norm or 2), **keywords)
+        except Incomplete as error:
+            steepest, cut_short = error.partial, error
+        facts["lipschitz"] = _describe_steepest(steepest, norm or Norm.two, not cut_short)
+    if search.timeout is not None:  # one limit serves both searches
+        keywords["timeout"] = max(0.0, search.timeout - (working_time() - started))
+    try:
+        found, complete = queries.output_range(net, domain, **keywords), True
+    except Incomplete as error:
+        found, complete, cut_short = error.partial, False, cut_short or error
+
+    outputs = _describe_outputs(net, found, output, complete)
+    facts = {"complete": not cut_short, "outputs": outputs, **facts}
+    show(facts, _lines(facts), as_json=as_json)
+    if cut_short:
+        raise cut_short
+
+
+def _describe_outputs(
+    net: "Network", found: "Range", output: int | None, complete: bool
+) -> list[dict[str, Any]]:
+    import numpy as np
+
+    indices = range(net.n_outputs) if output is None else [output % net.n_outputs]
+    names = net.class_names if net.n_outputs > 1 else None
+    bounds = np.column_stack([found.lower, found.upper])
+    points = np.atleast_2d(found.argmin, found.argmax)
+    return [
+        {
+            "output": index,
+            "name": names[index] if names else f"output {index}",
+            "lower": pair[0] if complete else None,  # a part must not be read as the whole
+            "upper": pair[1] if complete else None,
+            **({} if complete else {"found": pair}),
+            "argmin": None if np.isnan(argmin).any() else argmin,
+            "argmax": None if np.isnan(argmax).any() else argmax,
+        }
+        for index, pair, argmin, argmax in zip(indices, bounds, *points, strict=True)
+    ]
+
+
+def _describe_steepest(found: "Lipschitz | None", norm: Norm, complete: bool) -> dict[str, Any]:
+    value = found.value if found else 0.0
+    return {
+        "value": value if complete else None,
+        **({} if complete else {"found": value}),
+        "norm": norm.value,
+        "point": found.region.interior_point if found else None,
+    }
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    rows = [["", "least", "largest", "least at", "largest at"]]
+    for it in facts["outputs"]:
+        bounds = (f"{value:.9g}" for value in it.get("found", (it["lower"], it["upper"])))
+        rows.append([it["name"], *bounds, _place(it["argmin"]), _place(it["argmax"])])
+    if "found" in facts["outputs"][0]:
+        yield "incomplete: these values are reached, and the true ranges may be wider"
+    yield from columns(rows, right=[1, 2])
+    if steepest := facts.get("lipschitz"):
+        name = f"Lipschitz constant in the {steepest['norm']}-norm"
+        if "found" in steepest:
+            yield f"incomplete: {name} at least {steepest['found']:.9g}"
+        else:
+            yield f"{name} {steepest['value']:.9g}, around {_place(steepest['point'])}"
+
+
+def _place(point: Any) -> str:
+    if point is None:
+        return "infinity"
+    shown = [f"{value:.6g}" for value in point[:_MOST_SHOWN]]
+    return f"({', '.join(shown)}{', ...' * (len(point) > _MOST_SHOWN)})"

@@ -1,0 +1,97 @@
+"""conefold verify"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from conefold.cli.domains import DomainOptions
+from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
+from conefold.cli.outputs import parse_class, parse_outputs
+from conefold.cli.printing import show
+from conefold.errors import Incomplete, InputError
+
+if TYPE_CHECKING:
+    from conefold.formats.vnnlib import Specification
+    from conefold.network import Network
+
+
+def command(
+    model: ModelOptions,
+    spec: Annotated[
+        Path | None,
+        Argument(metavar="[SPEC]", help="A VNN-LIB file: what is unsafe.", readable=False),
+    ] = None,
+    *,
+    where: DomainOptions,
+    unsafe: Annotated[
+        list[str] | None,
+        Option(metavar="RANGES", help="Without SPEC: this box of outputs is unsafe."),
+    ] = None,
+    never: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Without SPEC: it is unsafe if this class wins."),
+    ] = None,
+    always: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Without SPEC: it is unsafe if another class wins."),
+    ] = None,
+    logits: Logits = False,
+    as_json: Json = False,
+    search: SearchOptions,
+    cell: CellKind = Cell.auto,
+) -> None:
+    """Find an input that gives an unsafe output, or prove that there is none.
+
+    The first line is sat (such an input follows), unsat (there is none) or timeout.
+
+    Examples:
+      conefold verify model.onnx property.vnnlib --timeout 60
+      conefold verify model.onnx --box=-1:1 --unsafe 5:,: --never left
+      conefold verify model.onnx --data points.csv --row 0 --radius 0.01 --always 7
+    """
+    states_sets = bool(unsafe or never or always is not None)
+    if spec is not None and (states_sets or where != DomainOptions()):
+        raise InputError(
+            "a VNN-LIB file states both the domain and what is unsafe; leave out either the file, "
+            "or the options that state them too"
+        )
+    if spec is None and not states_sets:
+        raise InputError("say what is unsafe: a VNN-LIB file, or --unsafe, --never or --always")
+    net = model.load()
+
+    from conefold.formats.vnnlib import format_witness, read_specification
+    from conefold.queries import verify, wins
+    from conefold.queries.running import Options
+    from conefold.queries.verifying import verify_specification
+
+    keywords = {"cell": cell.value, **search.keywords}
+    if spec is not None:
+        stated = read_specification(spec)
+        verdict = verify_specification(net, stated, logits, Options(**keywords))
+    else:
+        stated, domain = _plain_names(net), where.scene(net).domain
+        sets = parse_outputs(net, ("--never", never), ("--unsafe", unsafe))
+        if always is not None:
+            safe = parse_class(always, "--always", net)
+            sets += [wins(other) for other in range(net.n_classes) if other != safe]
+        verdict = verify(net, domain=domain, unsafe=sets, logits=logits, **keywords)
+
+    x, y, lines = verdict.witness, None, [str(verdict.status)]
+    if x is not None:
+        y = net.logits(x) if logits else net(x)
+        lines += format_witness(stated, x, y).split("\n")
+    show({"status": verdict.status, "witness": x, "outputs": y}, lines, as_json=as_json)
+    if verdict.status == "timeout":
+        raise Incomplete(
+            f"the time limit of {search.timeout:g} s ran out before a verdict; allow more time, "
+            "or search a smaller domain"
+        )
+
+
+def _plain_names(net: "Network") -> "Specification":
+    """What a witness is written for if there is no file: X_0, X_1 and so on."""
+    from conefold.formats.vnnlib import Specification, Tensor
+
+    inputs, outputs = Tensor("X", "Real", (net.n_inputs,)), Tensor("Y", "Real", (net.n_outputs,))
+    return Specification(1, inputs, outputs, ())
