@@ -5,11 +5,11 @@ from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
+import oracle
 import pytest
+from geometry import agreement
 
 import conefold as cf
-import oracle
-from geometry import agreement
 
 
 def rows_of(net, outputs):

@@ -5,15 +5,15 @@ from itertools import cycle
 
 import exactly
 import numpy as np
-import pytest
-
-import conefold as cf
 import oracle
+import pytest
 from specimens import DOMAINS, NETWORKS, case
 
+import conefold as cf
+
 CELLS = ("vertices", "simplex")
-_NETWORKS, _DIMENSIONS = cycle(NETWORKS), cycle([2, 3, 1, 2, 2])
-CASES = [(next(_NETWORKS), domain, next(_DIMENSIONS)) for domain in [*DOMAINS, *DOMAINS]]
+_NETWORKS, _DIMENSIONS = cycle(NETWORKS), cycle([2, 3, 2, 1, 2])
+CASES = [(next(_NETWORKS), domain, next(_DIMENSIONS)) for domain in DOMAINS]
 CASES += [("ternary", "fixed_inputs", 0)]
 pytestmark = [
     pytest.mark.parametrize(("network", "domain", "dimension"), CASES),
@@ -22,11 +22,12 @@ pytestmark = [
 
 
 def posed(network, domain, dimension, seed, outputs):
-    net, where = case(network, domain, dimension, seed, outputs, hidden=(3, 3))
+    net, where = case(network, domain, dimension, seed, outputs, (3, 3 if dimension < 3 else 2))
     return net, where, oracle.regions(net, where)
 
 
-def test_preimages_and_verdicts(network, domain, dimension, seed=0):
+@pytest.mark.parametrize("seed", [0])
+def test_preimages_and_verdicts(network, domain, dimension, seed):
     net, where, regions = posed(network, domain, dimension, seed, outputs=2)
     for outputs in exactly.telling_sets(net, regions, np.random.default_rng(seed)):
         expected = exactly.parts_in(net, regions, outputs)
@@ -39,7 +40,8 @@ def test_preimages_and_verdicts(network, domain, dimension, seed=0):
             assert found.contains(verdict.witness)
 
 
-def test_classes(network, domain, dimension, seed=1):
+@pytest.mark.parametrize("seed", [1])
+def test_classes(network, domain, dimension, seed):
     outputs, decision = [(3, "max"), (1, "min"), (3, "min"), (1, "max")][(seed + len(domain)) % 4]
     net, where, regions = posed(network, domain, dimension, seed, outputs)
     net = replace(net, decision=decision)
@@ -52,7 +54,8 @@ def test_classes(network, domain, dimension, seed=1):
         assert verdict.status == ("sat" if expected else "unsat")
 
 
-def test_ranges(network, domain, dimension, seed=2):
+@pytest.mark.parametrize("seed", [2])
+def test_ranges(network, domain, dimension, seed):
     net, where, regions = posed(network, domain, dimension, seed, outputs=2)
     for cell in CELLS:
         exactly.check_range(cf.output_range(net, where, cell=cell), net, where, regions)

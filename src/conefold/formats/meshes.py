@@ -37,9 +37,10 @@ def save_mesh(boundary: Boundary, path: str | os.PathLike[str]) -> None:
     check_format(path, flat.dimension)
     with concerning(f"cannot write {path}"):
         mesh = boundary._mesh
-    if n_plateaus := int(np.sum(boundary.dimensions == flat.dimension)):
+    # The rim of a plateau is among the pieces of a decision boundary, but not of a level set.
+    if boundary.level is not None and np.any(boundary.dimensions == flat.dimension):
         warnings.warn(
-            f"{path} lacks the {n_plateaus:,} plateaus, the whole regions at the level; for the "
+            f"{path} lacks the plateaus, which are whole regions at the level; for the "
             "surface around them, move the level a little",
             stacklevel=3,
         )

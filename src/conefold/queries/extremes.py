@@ -8,7 +8,7 @@ import numpy as np
 
 from conefold.arrays import Floats, as_index, read_only
 from conefold.errors import InputError
-from conefold.network import Network
+from conefold.network import Head, Network
 from conefold.network.heads import apply_head
 from conefold.queries import climbing, geometry
 from conefold.queries.outputs import Condition, with_conditions
@@ -70,7 +70,7 @@ def output_range(
     mixes = _monotone_mixes(network, logits)[_chosen(network, output)]
     values, points, run = _maximise(pose(network, domain), np.vstack([-mixes, mixes]), options)
     values[: len(mixes)] *= -1
-    bounds = _as_outputs(None if logits else network, values + 0.0)
+    bounds = _as_outputs(None if logits else network.head, values + 0.0)
     parts = [*np.split(bounds, 2), *np.split(points, 2)]
     found = Range(*(read_only(part) if output is None else part[0] for part in parts))
     run.require_complete(found)
@@ -94,8 +94,7 @@ def _monotone_mixes(network: Network, logits: bool) -> Floats:
     return 2 * np.eye(2) - 1
 
 
-def _as_outputs(network: Network | None, values: Floats) -> Floats:
-    head = network and network.head
+def _as_outputs(head: Head | None, values: Floats) -> Floats:
     if head == "log_softmax":
         return -np.logaddexp(0.0, -values)
     return apply_head("sigmoid" if head == "softmax" else head, values)
@@ -141,8 +140,9 @@ def lipschitz(
 ) -> Lipschitz:
     """The exact Lipschitz constant over the domain, of all outputs together or of one `output`.
 
-    `norm` is 1, 2 or `np.inf`, and measures both the inputs and the outputs. A network with a head
-    needs `logits=True`. If time runs out, `Incomplete.partial` is a lower bound, or None.
+    `norm` is 1, 2 or `np.inf`, and measures both the outputs and the domain's coordinates.
+    A network with a head needs `logits=True`. If time runs out, `Incomplete.partial` is a lower
+    bound, or None.
 
     >>> from conefold import Layer, Network
     >>> lipschitz(Network([Layer([[3, 4]])])).value
@@ -187,9 +187,10 @@ def _induced_norms(matrices: Floats, norm: float) -> Floats:
     """(n,) for matrices (n, outputs, dimension). Those that cannot be the largest may be 0."""
     if norm != 2:
         return np.asarray(np.abs(matrices).sum(axis=1 if norm == 1 else 2).max(axis=1, initial=0.0))
-    # The norm is at most the root of all the squares, so few matrices need their singular values.
-    ceilings, norms = np.sqrt(np.sum(matrices**2, axis=(1, 2))), np.zeros(len(matrices))
-    if ceilings.any():
+    norms, peak = np.zeros(len(matrices)), np.abs(matrices).max(initial=0.0)
+    if peak:
+        # The norm is at most the root of all the squares, so few need their singular values.
+        ceilings = peak * np.sqrt(np.sum((matrices / peak) ** 2, axis=(1, 2)))
         floor = min(np.linalg.norm(matrices[ceilings.argmax()], 2), ceilings.max())
         norms[ceilings >= floor] = np.linalg.norm(matrices[ceilings >= floor], 2, axis=(1, 2))
     return norms

@@ -51,7 +51,7 @@ def _threshold(head: Head, size: int, output: int, factor: float, constant: floa
     if head == "log_softmax" and size != 2:
         raise _curved(head)
     mix, threshold = level_in_logits(head, size, output, level)
-    return math.copysign(1.0, factor) * np.append(mix, -threshold) + 0.0
+    return np.asarray(math.copysign(1.0, factor) * np.append(mix, -threshold) + 0.0)
 
 
 def _curved(head: Head) -> InputError:

@@ -95,7 +95,7 @@ class Mesh:
         return lines
 
     @cached_property
-    def _ridges(self) -> tuple[Integers, Floats]:
+    def _ridges(self) -> tuple[Integers, Integers]:
         """For each edge, or in the plane each vertex: its faces, and the jump in class around it.
 
         A full turn around a ridge returns to the class that it began in, so the jump is 0 unless
@@ -108,4 +108,5 @@ class Mesh:
             names = np.minimum(tails, heads) * len(self.points) + np.maximum(tails, heads)
             senses = np.where(tails < heads, 1, -1)
         ridges = np.unique(names.ravel(), return_inverse=True)[1]
-        return np.bincount(ridges), np.bincount(ridges, (senses * np.diff(self.classes)).ravel())
+        jumps = np.bincount(ridges, (senses * np.diff(self.classes)).ravel())
+        return np.bincount(ridges), jumps.astype(np.int64)

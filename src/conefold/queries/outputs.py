@@ -51,7 +51,7 @@ class Condition(NamedTuple):
     strict: Booleans  # (rows,)
 
     def __and__(self, other: Condition) -> Condition:
-        return Condition(*map(np.concatenate, zip(self, other, strict=True)))
+        return Condition(np.vstack([self.rows, other.rows]), np.append(self.strict, other.strict))
 
     def part(self, rows: slice) -> Condition:
         return Condition(self.rows[rows], self.strict[rows])

@@ -75,9 +75,9 @@ def _draw_parts(
     if segments:
         canvas.lines(np.array(segments), colors=[dark], linewidths=1.6)
     if len(dots) and canvas.dimension == 1:
-        canvas.lines(dots[:, None], colors=[dark], linewidths=1.6)
+        canvas.lines(dots[:, None] * [1, 0] + [[0, 0], [0, 1]], colors=[dark], linewidths=1.6)
     elif len(dots):
-        canvas.ax.scatter(*dots.T, s=24, color=dark, edgecolors=INK, lw=0.5, zorder=LINES)
+        canvas.ax.plot(*dots.T, "o", ms=5, color=dark, mec=INK, mew=0.5, zorder=LINES)
 
     label = shortened(label)
     label += f" ({len(canvas.key)})" if label in canvas.key else ""

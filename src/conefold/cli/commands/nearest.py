@@ -68,8 +68,8 @@ def command(
 
     starts = find_starts(net, where, point)
     target = parse_outputs(net, ("--to", to), ("--outputs", outputs)) or None
-    keywords = {"frozen": starts.features(frozen or []), "scales": starts.scales(scales)}
-    keywords |= {"logits": logits, **search.keywords}
+    keywords = search.keywords | {"logits": logits, "scales": starts.scales(scales)}
+    keywords["frozen"] = starts.features(frozen or [])
     answers: Any = nearest(net, starts.points, starts.domain, float(norm), target, **keywords)
 
     each = [
@@ -89,7 +89,9 @@ def command(
         )
 
 
-def _describe(net: "Network", starts: "Starts", start: "Floats", found: "Nearest") -> dict[str, Any]:
+def _describe(
+    net: "Network", starts: "Starts", start: "Floats", found: "Nearest"
+) -> dict[str, Any]:
     import numpy as np
 
     def class_at(point: "Floats") -> str:
@@ -105,7 +107,7 @@ def _describe(net: "Network", starts: "Starts", start: "Floats", found: "Nearest
         "point": found.point,
         "changes": [
             {"feature": starts.names[index], "index": index, "from": start[index], "to": end[index]}
-            for index in np.flatnonzero(end != start)
+            for index in np.flatnonzero(end != start).tolist()
         ],
     }
 

@@ -1,0 +1,204 @@
+"""The commands preimage, range, verify and nearest, meshes from boundary, and their pictures."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import specimens
+import trimesh
+from typer.testing import CliRunner
+from views import pixels
+
+import conefold as cf
+from conefold.cli.app import make_app
+
+APP = make_app()
+BOX = cf.Box(-2, 2)
+RANDOM = specimens.random(np.random.default_rng(5), [3, 8, 8, 3])
+NET = replace(
+    RANDOM.with_inputs().then(cf.Layer(np.hstack([np.eye(3), np.eye(3) / 32]), slope=1)),
+    feature_names=["speed", "height, true", "angle"],
+    class_names=["left", "Right", "\x1b[2Jup"],
+)
+DIAMOND = cf.Network([cf.Layer(np.eye(2), slope=-1), cf.Layer([[1, 1]], -1, slope=1)])
+X = np.round(np.random.default_rng(0).uniform(-2, 2, (4, 3)), 2)
+DATA = "net.npz --data points.csv"
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    NET.save("net.npz")
+    DIAMOND.save("diamond.npz")
+    rows = [f"{c},{a},{b}" for a, b, c in X]
+    Path("points.csv").write_text("\n".join(['angle,speed,"height, true"', *rows]))
+
+
+def run(line, code=0):
+    result = CliRunner().invoke(APP, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    assert "\x1b" not in result.stdout
+    return result
+
+
+def facts(line, code=0):
+    return json.loads(run(f"{line} --json", code).stdout, parse_constant=pytest.fail)
+
+
+def test_preimage():
+    shares = [found.share() for found in cf.class_preimages(NET, BOX)]
+    classes = facts("preimage net.npz --box=-2:2")["classes"]
+    assert [it["share"] for it in classes] == shares
+    assert [it["name"] for it in classes] == list(NET.class_names)
+    assert f"share {shares[0]:.9g}" in run("preimage net.npz --box=-2:2").stdout
+    both = facts("preimage net.npz --box=-2:2 --class right --class 0 --workers 2")
+    assert both["share"] == pytest.approx(shares[0] + shares[1])
+    assert run("preimage diamond.npz --box=-2:2 --outputs :0").stdout == "4 parts, share 0.125\n"
+    assert "dimension 1" in run("preimage diamond.npz --box=-2:2 --outputs 0 --out a.png").stdout
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+    sampled = facts("preimage diamond.npz --box=-2:2 --outputs :0 --sample 9999")
+    assert sampled["share"] is None
+    assert sampled["estimate"]["lower"] < 0.125 < sampled["estimate"]["upper"]
+    assert "unbounded" in run("preimage diamond.npz").stderr
+
+
+def test_range():
+    found, expected = facts("range net.npz --box=-2:2"), cf.output_range(NET, BOX)
+    assert [it["upper"] for it in found["outputs"]] == pytest.approx(expected.upper)
+    found = facts("range diamond.npz --output 0 --lipschitz --norm inf")
+    [only] = found["outputs"]
+    assert (only["lower"], only["argmin"], only["upper"], only["argmax"]) == (
+        -1,
+        [0, 0],
+        None,
+        None,
+    )
+    assert found["lipschitz"]["value"] == 2
+    assert "2-norm 1.41421356" in run("range diamond.npz --lipschitz").stdout
+
+
+def test_verify():
+    names = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
+    for bound, printed in (("1", "sat\n((X_0 1.0)\n (X_1 1.0)\n (Y_0 1.0))\n"), ("1.5", "unsat\n")):
+        box = "(<= X_0 1) (<= X_1 1) (>= X_0 0) (>= X_1 0)"
+        Path("p.vnnlib").write_text(f"{names}(assert (and {box} (>= Y_0 {bound})))")
+        assert run("verify diamond.npz p.vnnlib").stdout == printed
+        assert run(f"verify diamond.npz --box=0:1 --unsafe {bound}:").stdout == printed
+    label, distance = NET.predict(X[0]), cf.nearest(NET, X[0], norm=np.inf).distance
+    ask = f"verify {DATA} --row 0 --always {label} --radius"
+    assert facts(f"{ask} {0.999 * distance}") == {
+        "status": "unsat",
+        "witness": None,
+        "outputs": None,
+    }
+    assert NET.predict(facts(f"{ask} {1.001 * distance}")["witness"]) != label
+    assert facts("verify diamond.npz --box=2:3 --never 0")["status"] == "unsat"
+
+
+def test_nearest():
+    expected = cf.nearest(NET, X[2], norm=1, frozen=[1], scales=X.std(axis=0))
+    line = f"nearest {DATA} --row 2 --norm 1 --frozen 'height, true' --scales std"
+    found = facts(line)
+    assert (found["row"], found["distance"]) == (2, pytest.approx(expected.distance))
+    changed = {it["feature"]: it["to"] for it in found["changes"]}
+    assert changed
+    assert set(changed) <= {"speed", "angle"}
+    assert all(f"{name} " in run(line).stdout for name in changed)
+    on_slice = facts(f"nearest {DATA} --row 2 --norm 1 --features speed,angle --scales std --box=:")
+    assert on_slice["distance"] == pytest.approx(expected.distance)
+
+    rows = facts(f"nearest {DATA} --box=-2:2 --to left")["rows"]
+    assert [it["distance"] for it in rows] == pytest.approx(
+        [it.distance for it in cf.nearest(NET, X, BOX, target=0)]
+    )
+    assert len(run(f"nearest {DATA}").stdout.splitlines()) == 1 + len(X)
+    assert run("nearest diamond.npz --point 0,0 --box=-.1:.1").stdout.startswith("none")
+    assert facts("nearest diamond.npz --point=-3,0 --outputs :-1")["distance"] == pytest.approx(3)
+
+
+def test_a_text_column_is_frozen_whole():
+    names = ["speed", "road=dry", "road=wet"]
+    replace(NET, feature_names=names, categories={"road": ["dry", "wet"]}).save("net.npz")
+    assert "--frozen 'road'" in run("nearest net.npz --point 0,1,0").stderr
+    found = facts("nearest net.npz --point 0,1,0 --frozen road")
+    assert found["point"][1:] == [1, 0]
+
+
+def test_meshes():
+    cf.Network([cf.Layer(np.eye(3), slope=-1), cf.Layer([[1, 1, 1]], -1, 1)]).save("ball.npz")
+    assert facts("boundary ball.npz --out ball.glb")["mesh"] == {
+        **{"vertices": 6, "faces": 8, "components": 1, "euler_characteristic": 2},
+        **{"watertight": True, "enclosed": pytest.approx(4 / 3)},
+    }
+    assert trimesh.load("ball.glb", force="mesh").volume == pytest.approx(4 / 3)
+    assert "not watertight" in run("boundary ball.npz --box=0:2").stdout
+    assert "enclosing area 2" in run("boundary diamond.npz --out a.svg --polylines").stdout
+    assert Path("a.svg").read_text().count("<polyline") == 1
+
+
+def test_time_runs_out():
+    specimens.random(np.random.default_rng(0), [3, 200, 200, 200, 2]).save("big.npz")
+    big = "big.npz --box=-1:1 --timeout 0"
+    found = facts(f"preimage {big} --class 0", 3)
+    assert (found["parts"], found["share"], found["complete"]) == (None, None, False)
+    found = facts(f"range {big} --lipschitz", 3)
+    assert (found["outputs"][0]["lower"], found["lipschitz"]["value"]) == (None, None)
+    for command in ("preimage", "range --lipschitz", "boundary --out a.ply"):
+        assert "incomplete" in run(f"{command} {big}", 3).stdout
+    assert not Path("a.ply").exists()
+    assert run(f"verify {big} --unsafe 9000:,:", 3).stdout == "timeout\n"
+    assert run(f"nearest {big} --point 0,0,0 --outputs 9000:,:", 3).stdout.startswith("timeout")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("preimage net.npz --class down", "'left', 'Right'"),
+        ("preimage net.npz --outputs 0:1,0:1", "for each output"),
+        ("preimage net.npz --box=-1:1 --out a.png", "1 or 2 dimensions"),
+        ("preimage net.npz --sample 10", "unbounded"),
+        ("range net.npz --norm 1", "--lipschitz"),
+        ("range net.npz --output 3", "from 0 to 2"),
+        ("verify net.npz", "say what is unsafe"),
+        ("verify net.npz p.vnnlib --box=0:1", "leave out"),
+        ("verify net.npz missing.vnnlib", "no such file"),
+        ("nearest net.npz", "where to start"),
+        ("nearest net.npz --point 0,0", "needs 3"),
+        ("nearest net.npz --point 0,0,0 --scales std", "--data"),
+        ("nearest net.npz --point 0,0,0 --frozen sped", "did you mean 'speed'"),
+        (f"nearest {DATA} --through 0,1 --row 2", "off the slice"),
+        ("boundary diamond.npz --out a.ply", "3 dimensions"),
+        ("boundary diamond.npz --polylines", "SVG"),
+    ],
+)
+def test_refusals(line, message):
+    result = run(line, 2)
+    assert message in result.stderr
+    assert not result.stdout
+
+
+@pytest.mark.parametrize(
+    "box", [cf.Box([-2, -2, 0], [2, 2, 0]), cf.Box([-np.inf, 0, 0], [2, 3, 0])]
+)
+def test_pictures_colour_just_the_preimage(box):
+    each = cf.class_preimages(NET, box)
+    label = int(np.argmax([len(found) for found in each[:2]]))
+    for thing in (each, each[label]):
+        ax = pixels.draw(thing)
+        places, colours, plain = pixels.sample(ax)
+        [handle] = [it for name, it in pixels.legend(ax).items() if NET.class_names[label] in name]
+        inside = NET.predict(np.column_stack([places, 0 * places[:, 0]])) == label
+        assert np.array_equal(pixels.shows(colours, handle)[plain], inside[plain])
+        assert inside[plain].any()
+
+
+def test_pictures_of_thin_parts():
+    ax = pixels.draw(cf.preimage(DIAMOND, [cf.Box(-1, -1), cf.Box(0, 0)], BOX))
+    assert [line.get_xydata().tolist() for line in ax.lines] == [[[0, 0]]]
+    assert np.abs(ax.collections[0].get_segments()).sum(axis=2).tolist() == [[1, 1]] * 4
+    ax = pixels.draw(cf.preimage(DIAMOND, cf.Box(0, 0), cf.Box([-2, 0], [2, 0])))
+    assert sorted(ends[0, 0] for ends in ax.collections[0].get_segments()) == pytest.approx([-1, 1])
+    assert pixels.draw(cf.preimage(DIAMOND, cf.Box(-3, -2))).get_title() == "Preimage: 0 parts"
