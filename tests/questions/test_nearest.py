@@ -128,19 +128,21 @@ def test_many_points_are_equally_near(norm, distance):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_plateaus_and_touches(norm):
+@pytest.mark.parametrize("size", [2, 9])  # many inputs are searched in another way than few
+def test_plateaus_and_touches(norm, size):
+    first = np.eye(size)[0]
     # Negative below 0, a tie from 0 to 2, and positive beyond; a tie is class 0.
-    terrace = cf.Network.from_arrays([[[-1], [1]], [[-1, 1]]], [[0, -2], [0]])
-    assert cf.nearest(terrace, [-1], norm=norm).distance == pytest.approx(3)
-    found = cf.nearest(terrace, [3], norm=norm)
+    terrace = cf.Network.from_arrays([[-first, first], [[-1, 1]]], [[0, -2], [0]])
+    assert cf.nearest(terrace, -first, norm=norm).distance == pytest.approx(3)
+    found = cf.nearest(terrace, 3 * first, norm=norm)
     assert (found.distance, terrace.predict(found.point)) == (pytest.approx(1), 0)
-    assert cf.nearest(terrace, [-1], norm=norm, target=cf.Box(0, 0)).distance == pytest.approx(1)
-    assert cf.nearest(terrace, [-1], cf.Box(-5, 2), norm).status == "none"
-    # It touches zero at the origin, and is positive elsewhere.
-    valley = cf.Network([cf.Layer(np.eye(2), slope=-1), cf.Layer([[1, 1]], slope=1)])
-    assert cf.nearest(valley, [3, 0], norm=norm).status == "none"
-    touch = cf.nearest(valley, [3, 0], norm=norm, target=cf.Box(-1, 0))
-    assert (touch.distance, *touch.point) == pytest.approx((3, 0, 0))
+    assert cf.nearest(terrace, -first, norm=norm, target=cf.Box(0, 0)).distance == pytest.approx(1)
+    assert cf.nearest(terrace, -first, cf.Box(-5, 2), norm).status == "none"
+    # It touches zero along a fold, and is positive elsewhere.
+    valley = cf.Network([cf.Layer([first], slope=-1)])
+    assert cf.nearest(valley, 3 * first, norm=norm).status == "none"
+    touch = cf.nearest(valley, 3 * first, norm=norm, target=cf.Box(-1, 0))
+    assert (touch.distance, touch.point[0]) == pytest.approx((3, 0))
 
 
 def test_starts_on_the_boundary_in_the_target_and_outside_the_domain():
