@@ -31,3 +31,6 @@ NEGLIGIBLE = 2.0**-300
 
 REPLAY = 2.0
 """A value keeps its sign in another precision beyond REPLAY times its epsilon times its bulk."""
+
+BLUR = 2.0**-16
+"""In exact arithmetic, a vertex that floats cannot place to within this is placed by rationals."""

@@ -62,6 +62,11 @@ class Boundary:
         return self._question.level
 
     @property
+    def signs_by_tolerance(self) -> int | None:
+        """How many signs the search took as zero for being within rounding; None if not known."""
+        return self._faces.n_close_calls
+
+    @property
     def complete(self) -> bool:
         """False for what was found before time ran out."""
         return self._complete

@@ -33,6 +33,7 @@ def boundary(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
     client: Cluster | None = None,
 ) -> Boundary:
     """Where the network's decision changes; or, given `output` or `level`, where they are equal.
@@ -48,15 +49,20 @@ def boundary(
     (4, 32.0)
     """
     options = Options(workers, timeout, progress, cell, client)
-    return search_boundary(*pose_boundary(net, domain, output, level, logits), options)
+    return search_boundary(*pose_boundary(net, domain, output, level, logits, exact), options)
 
 
 def pose_boundary(
-    net: Source, domain: Domain | None, output: int | None, level: float | None, logits: bool
+    net: Source,
+    domain: Domain | None,
+    output: int | None,
+    level: float | None,
+    logits: bool,
+    exact: bool = False,
 ) -> tuple[Problem, Question]:
     network = as_network(net)
     question, scores = _ask(network, output, level, logits)
-    return pose(network, domain, scores), question
+    return pose(network, domain, scores, exact), question
 
 
 def search_boundary(problem: Problem, question: Question, options: Options) -> Boundary:

@@ -61,7 +61,7 @@ class Vantage:
         return flat.embed(np.clip(points[:, flat.free], flat.lower, flat.upper))
 
     def place(self, offset: Floats, unit: float) -> Floats:
-        """The point at an `offset` (free coordinates,) that is measured in this unit of distance."""
+        """The point at an `offset` (free coordinates,) measured in this unit of distance."""
         point = self.origin.copy()
         point[self.flat.free] += offset * unit * self.scales[self.flat.free]
         return np.asarray(self.clip(point[None])[0])

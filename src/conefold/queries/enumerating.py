@@ -25,6 +25,7 @@ def count_regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
     client: Cluster | None = None,
 ) -> int:
     """The number of linear regions, found in constant memory. The arguments are as in `regions`.
@@ -35,7 +36,7 @@ def count_regions(
     7
     """
     options = Options(workers, timeout, progress, cell, client)
-    run = Run(pose(as_network(net), domain), Goal.COUNT, options)
+    run = Run(pose(as_network(net), domain, exact=exact), Goal.COUNT, options)
     for _ in run:
         pass
     run.require_complete(run.n_regions)
@@ -50,6 +51,7 @@ def regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
     client: Cluster | None = None,
 ) -> Regions:
     """All linear regions of a network on a domain.
@@ -61,6 +63,7 @@ def regions(
         timeout: seconds, after which `cf.Incomplete` is raised with what was found in `.partial`.
         progress: whether to draw a bar on standard error; by default only on a terminal.
         cell: how the search holds a cell, as "vertices" or as a "simplex" tableau.
+        exact: take every weight as the rational number it is, and no sign by tolerance.
         client: a `dask.distributed.Client`, or a scheduler's address, whose workers are to search.
 
     >>> from conefold import Box, Network
@@ -69,7 +72,7 @@ def regions(
     [0.5, 1.5]
     """
     options = Options(workers, timeout, progress, cell, client)
-    run = Run(pose(as_network(net), domain), Goal.REGIONS, options)
+    run = Run(pose(as_network(net), domain, exact=exact), Goal.REGIONS, options)
     found = Regions(run.faces(), run.complete)
     run.require_complete(found)
     return found
@@ -84,6 +87,7 @@ def iter_regions(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
     client: Cluster | None = None,
 ) -> Iterator[Regions]:
     """The regions of `regions`, in the same order, `batch_size` at a time and in bounded memory.
@@ -93,7 +97,7 @@ def iter_regions(
     """
     options = Options(workers, timeout, progress, cell, client)
     check_count("batch_size", batch_size, 10**9)
-    problem = pose(as_network(net), domain)
+    problem = pose(as_network(net), domain, exact=exact)
     return _in_batches(Run(problem, Goal.REGIONS, options, window=50_000), batch_size)
 
 

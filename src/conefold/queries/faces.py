@@ -32,6 +32,7 @@ class Faces:
     request: Request
     batch: Batch
     workers: int = 1
+    n_close_calls: int | None = None  # the signs that the search decided by tolerance, if known
     _blocks: dict[Request, tuple[range, Faces]] = field(default_factory=dict, init=False)
 
     @classmethod

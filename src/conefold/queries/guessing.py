@@ -79,6 +79,7 @@ def _steps_inside(
 ) -> Iterator[Floats]:
     yield _ray(vantage.origin, nearest, 1 + _BEYOND)
     for inside in insides:
+        yield _ray(nearest, inside, np.append(_BEYOND, 1 / _BEYOND))
         for planes in _planes_by_condition(target, inside):
             if np.all(planes @ np.append(inside, 1.0) >= 0):
                 lengths = np.linalg.norm(planes[:, :-1] * vantage.scales, axis=1)
@@ -86,7 +87,6 @@ def _steps_inside(
                 deeper = vantage.nearest_above(planes)
                 if deeper is not None:
                     yield _ray(nearest, deeper, _BEYOND * 2**8)
-        yield _ray(nearest, inside, np.append(_BEYOND, 1 / _BEYOND))
 
 
 def _ray(start: Floats, through: Floats, lengths: Floats) -> Floats:

@@ -22,6 +22,7 @@ def preimage(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
 ) -> Preimage:
     """All inputs in the domain whose outputs lie in a set.
 
@@ -39,7 +40,7 @@ def preimage(
     options = Options(workers, timeout, progress, cell)
     network = as_network(net)
     conditions = made_disjoint(as_conditions(network, outputs, logits))
-    problem = with_conditions(pose(network, domain), conditions)
+    problem = with_conditions(pose(network, domain, exact=exact), conditions)
     run = Run(problem, Goal.CONDITIONS, options)
     found = Preimage(largest_parts(run.faces(), united=True), Target(problem), run.unfinished)
     run.require_complete(found)
@@ -54,6 +55,7 @@ def class_preimages(
     timeout: float | None = None,
     progress: bool | None = None,
     cell: CellChoice = "auto",
+    exact: bool = False,
 ) -> list[Preimage]:
     """The preimage of `cf.wins(k)` for each class k, all from one search.
 
@@ -63,7 +65,7 @@ def class_preimages(
     [0.75, 0.25]
     """
     options = Options(workers, timeout, progress, cell)
-    plain = pose(as_network(net), domain)
+    plain = pose(as_network(net), domain, exact=exact)
     conditions = [winning(plain.network, k) for k in range(plain.network.n_classes)]
     run = Run(with_conditions(plain, conditions), Goal.CONDITIONS, options, prunes=False)
     faces = largest_parts(run.faces(), united=False)

@@ -44,6 +44,11 @@ class Regions:
         return self._problem.domain
 
     @property
+    def signs_by_tolerance(self) -> int | None:
+        """How many signs the search took as zero for being within rounding; None if not known."""
+        return self._faces.n_close_calls
+
+    @property
     def complete(self) -> bool:
         """False for a batch, a selection, or what was found before time ran out."""
         return self._complete

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,11 @@ from conefold.search.stages import Conditions, Layout, make_layout
 from conefold.search.walker import Job
 from conefold.sets import Box, Domain, Slice
 from conefold.sets.flat import Flat, flatten
+from conefold.sets.rational import RationalFlat, flatten_exactly
 from conefold.sets.slice import as_set
+
+if TYPE_CHECKING:
+    from conefold.search.exact.rationals import Rationals
 
 Source: TypeAlias = Network | str | Path
 
@@ -36,6 +40,7 @@ class Problem:
     """In a question about outputs, `scores` is a further layer.
 
     Its outputs are the rows of the `conditions`, or else scores of classes, of which the top wins.
+    With the `rational` form of the flat, the search is in exact arithmetic.
     """
 
     network: Network
@@ -43,6 +48,11 @@ class Problem:
     flat: Flat
     scores: Layer | None = None
     conditions: Conditions | None = None
+    rational: RationalFlat | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.rational is not None
 
     @property
     def slice(self) -> Slice | None:
@@ -61,13 +71,25 @@ class Problem:
     def chart(self) -> Chart:
         layers, first = self.network.layers, self.first_bend
         with _within_range():
-            return make_chart(self.flat, self.slice, layers[: first + 1], layers[first + 1 :])
+            leading, later = layers[: first + 1], layers[first + 1 :]
+            return make_chart(self.flat, self.slice, leading, later, self.is_exact)
 
     @cached_property
     def layout(self) -> Layout:
         with _within_range():
             layers = self.network.layers[self.first_bend :]
             return make_layout(self.chart, layers, self.scores, self.conditions)
+
+    @cached_property
+    def rationals(self) -> Rationals | None:
+        if self.rational is None:
+            return None
+        from conefold.search.exact.rationals import Rationals
+
+        layers, first = self.layers, self.first_bend
+        return Rationals(
+            self.chart, self.rational, self.slice, layers[: first + 1], layers[first + 1 :]
+        )
 
     @property
     def first_bend(self) -> int:
@@ -76,6 +98,8 @@ class Problem:
 
     @property
     def best_cell(self) -> CellKind:
+        if self.is_exact:
+            return "vertices"
         bounds = np.abs([self.chart.lower, self.chart.upper])
         is_vast = np.any(bounds[np.isfinite(bounds)] > _VAST)
         return "simplex" if is_vast or self.chart.dimension > VERTICES_ARE_FASTER else "vertices"
@@ -86,13 +110,19 @@ class Problem:
         if request.vertices or request.measure:
             cell = "vertices"
         cell = cell or self.best_cell
+        if self.is_exact and (cell != "vertices" or dimension > VERTEX_LIMIT):
+            raise InputError(
+                f"exact arithmetic works on cells of vertices, in up to {VERTEX_LIMIT} dimensions, "
+                f"not on {cell!r} cells in {dimension}; use a Slice or fix some inputs, and leave "
+                "cell as it is"
+            )
         limit, what = (VOLUME_LIMIT, "volumes") if request.measure else (VERTEX_LIMIT, "vertices")
         if cell == "vertices" and dimension > limit:
             raise InputError(
                 f"{what} are computed in up to {limit} dimensions, and this domain has "
                 f"{dimension}; use a Slice, fix some inputs, or work with the polyhedra"
             )
-        return Job(self.chart, self.layout, cell, request)
+        return Job(self.chart, self.layout, cell, request, rationals=self.rationals)
 
     def inputs(self, points: Floats, weight: float = 1.0) -> Floats:
         """The network's inputs at points in the domain's coordinates, or directions: weight 0."""
@@ -107,7 +137,9 @@ def as_network(source: Source) -> Network:
     return load(source)
 
 
-def pose(network: Network, domain: Domain | None, scores: Layer | None = None) -> Problem:
+def pose(
+    network: Network, domain: Domain | None, scores: Layer | None = None, exact: bool = False
+) -> Problem:
     """Check the domain, which defaults to the network's own and else to all of space."""
     if isinstance(domain, Slice):
         if len(domain.origin) != network.n_inputs:
@@ -119,7 +151,10 @@ def pose(network: Network, domain: Domain | None, scores: Layer | None = None) -
     else:
         given = (network.domain or network.clip) if domain is None else domain
         domain = own = as_set(given, network.n_inputs, "the domain", "input of the network")
-    problem = Problem(network, domain, flatten(own), scores)
+    if not isinstance(exact, bool | np.bool_):
+        raise InputError(f"exact is {exact!r}; it must be True or False")
+    flat, rational = flatten_exactly(own) if exact else (flatten(own), None)
+    problem = Problem(network, domain, flat, scores, rational=rational)
     if network.clip is not None:
         _check_unclipped(problem, network.clip)
     return problem

@@ -132,7 +132,9 @@ class Run:
     def faces(self, batch: Batch | None = None) -> Faces:
         """The faces of one of its batches; by default it runs to the end, and they are all."""
         batch = Batch.join(list(self)) if batch is None else batch
-        return Faces(self._problem, self._job.request, batch, self._options.n_workers)
+        return Faces(
+            self._problem, self._job.request, batch, self._options.n_workers, self.n_close_calls
+        )
 
     @property
     def unfinished(self) -> list[Task]:
@@ -141,6 +143,10 @@ class Run:
     @property
     def n_regions(self) -> int:
         return self._search.standing.n_regions
+
+    @property
+    def n_close_calls(self) -> int:
+        return self._search.standing.n_close_calls
 
     @property
     def complete(self) -> bool:
@@ -158,7 +164,7 @@ class Run:
 
 def _is_worth_pruning(problem: Problem, goal: Goal) -> bool:
     is_selective = goal in (*_BOUNDARIES, Goal.CONDITIONS, Goal.EXTREMES)
-    return is_selective and problem.network.n_units > _FEW_UNITS
+    return is_selective and problem.network.n_units > _FEW_UNITS and not problem.is_exact
 
 
 def _count_cores() -> int:

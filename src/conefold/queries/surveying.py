@@ -13,7 +13,7 @@ from conefold.queries.faces import Faces
 from conefold.queries.problem import Problem
 from conefold.queries.region import Convex
 from conefold.queries.running import Options, Run
-from conefold.search.records import Goal, starts_of
+from conefold.search.records import Goal, Request, starts_of
 from conefold.tolerance import DOUBT
 
 
@@ -27,13 +27,14 @@ def nearest_within(
     entry = vantage.nearest_above(np.zeros((0, len(vantage.origin) + 1)))
     if entry is not None and vantage.distances(entry[None])[0] > radius:
         return None, True
-    run = Run(_within(vantage, radius), Goal.CONDITIONS, replace(options, cell="vertices"))
+    options, wanted = replace(options, cell="vertices"), Request(Goal.CONDITIONS, vertices=True)
+    run = Run(_within(vantage, radius), Goal.CONDITIONS, options, wanted=wanted)
     faces = run.faces()
     if not run.complete:
         return None, False
     if decides:
         faces = faces.take(np.flatnonzero(faces.dimensions == faces.problem.flat.dimension))
-    return (_nearest_part(vantage, faces.with_vertices) if len(faces) else None), True
+    return (_nearest_part(vantage, faces) if len(faces) else None), True
 
 
 def _within(vantage: Vantage, radius: float) -> Problem:

@@ -109,9 +109,16 @@ class Chart:
 
 
 def make_chart(
-    flat: Flat, embedding: Slice | None, leading: Sequence[Layer], later: Sequence[Layer]
+    flat: Flat,
+    embedding: Slice | None,
+    leading: Sequence[Layer],
+    later: Sequence[Layer],
+    exact: bool = False,
 ) -> Chart:
-    """A chart of `flat`, for a network whose first bend is in the last of the `leading` layers."""
+    """A chart of `flat`, for a network whose first bend is in the last of the `leading` layers.
+
+    An `exact` chart keeps all axes, because it takes a tolerance to find lines.
+    """
     # Features gather around 0 if anywhere, and floats are densest there.
     origin = np.clip(0.0, flat.lower, flat.upper)
     first, walls = _planes_from(origin, flat, embedding, leading)
@@ -120,7 +127,7 @@ def make_chart(
     scales = _choose_scales(both, extents, first, later)
     endless = np.flatnonzero(np.isinf(flat.lower) & np.isinf(flat.upper))
     axes, lines = np.arange(flat.dimension), np.zeros((0, flat.dimension))
-    if flat.dimension > _FEW_DIMENSIONS and len(endless):
+    if flat.dimension > _FEW_DIMENSIONS and len(endless) and not exact:
         axes, lines = _factor_out_lines(both.on_axes(axes, scales), endless, scales)
     scales = scales[axes]
     walls, first = walls.on_axes(axes, scales), first.on_axes(axes, scales)

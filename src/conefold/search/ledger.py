@@ -21,6 +21,7 @@ class Stretch(NamedTuple):
     start: Task
     n_regions: int
     n_leaves: int
+    n_close_calls: int
     batch: Batch
 
 
@@ -46,6 +47,7 @@ class Ledger:
         self.waiting = sorted(start.tasks)  # a heap
         self.lent: dict[Hashable, list[Task]] = {}  # to each worker, in search order
         self.n_regions, self.n_leaves, self.n_records, self.n_bytes = start.n_regions, 0, 0, 0
+        self.n_close_calls = 0
         self._held: list[Stretch] = []  # a heap; no two with records have the same start
         self._n_held = 0
 
@@ -87,6 +89,7 @@ class Ledger:
     def enter(self, stretch: Stretch) -> None:
         self.n_regions += stretch.n_regions
         self.n_leaves += stretch.n_leaves
+        self.n_close_calls += stretch.n_close_calls
         if n_records := len(stretch.batch.table):
             heapq.heappush(self._held, stretch)
             self.n_records, self._n_held = self.n_records + n_records, self._n_held + n_records

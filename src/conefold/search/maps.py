@@ -34,7 +34,10 @@ from conefold.tolerance import DOUBT
 
 # `noise_known` is the last stage whose variance is current; `leader` is the class or condition
 # whose leads the last stage holds; `stop` is set from another thread to abandon the search.
-_STATE = fields("noise_known leader stop")
+# `n_close_calls` counts the signs that the tolerance decided. The referee is `asked` about a
+# `vertex`, which may be a copy of an `original`.
+_STATE = fields("noise_known leader stop n_close_calls asked vertex original")
+NEW_STAGE, NEW_VERTEX = -1, -2  # in place of a unit that is asked about
 
 
 class Maps(NamedTuple):
@@ -56,6 +59,7 @@ class Maps(NamedTuple):
     terms: Integers  # (2, leads): each lead is the first of two units less the second
     summit: Floats  # (dimension + 1,): where the plane that was last maximised is highest
     feed: Feed
+    referee: Integers  # (2,): the code and data of the hook that makes signs exact, or zeros
     state: Any
 
 
@@ -101,6 +105,7 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
         integers(2, last.stop - last.start),
         buffer(dimension + 1),
         make_feed(stages, dimension + 1),
+        integers(2),
         state,
     )
 

@@ -59,7 +59,7 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
     for index in range(n_live):
         live = maps.feed.live[index]
         source = before.start + live
-        gain, size = gain_of(maps, source), _size(maps, live, part)
+        gain, size = gain_of(maps, source), input_size(maps, live, part)
         inherited = gain * gain * variance[part, source]
         if entry.sparse:
             for at in range(stages.pointers[source], stages.pointers[source + 1]):
@@ -82,7 +82,7 @@ def _propagate(maps: Maps, stage: int, n_live: int, part: int) -> None:
 
 
 @inline
-def _size(maps: Maps, live: int, part: int) -> float:
+def input_size(maps: Maps, live: int, part: int) -> float:
     """The magnitude of a live input's constant, or the summed magnitudes of its gradient."""
     size = 0.0
     if part == CONSTANT:

@@ -112,7 +112,7 @@ def make_layout(
         slopes.append(np.zeros(max(np.diff(conditions.starts)) if conditions else scores.n_outputs))
     table = _make_table([len(slope) for slope in slopes])
 
-    first, sizes, divisors = _normalise_planes(chart.first)
+    first, sizes, divisors = normalise_planes(chart.first)
     weights, biases = {}, {}
     for stage, layer in enumerate(layers[1:], start=FIRST + 1):
         alike = layer is scores and not conditions
@@ -123,7 +123,7 @@ def make_layout(
     cuts = _by_unit(table, {stage: values != 1 for stage, values in enumerate(slopes)})
     masks = bits.pack(cuts != 0), bits.pack(slope != 0)
     stages = Stages(table, *_store_weights(table, weights), _by_unit(table, biases), slope, *masks)
-    walls = _normalise_planes(chart.walls)[0]
+    walls = normalise_planes(chart.walls)[0]
     conditions = (conditions or make_conditions()) if scores else None
     return Layout(stages, walls, first, FIRST + last_cutting, conditions)
 
@@ -160,7 +160,7 @@ def _make_table(widths: list[int]) -> Any:
     return table
 
 
-def _normalise_planes(planes: Planes) -> tuple[Planes, Floats, Floats]:
+def normalise_planes(planes: Planes) -> tuple[Planes, Floats, Floats]:
     """The planes at a size near 1; that size; and what each was divided by."""
     sizes = np.maximum(np.abs(planes.coefficients), np.sqrt(planes.variance)).sum(axis=1)
     divisors = power_of_two(sizes)

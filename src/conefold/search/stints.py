@@ -75,7 +75,9 @@ class Workshop:
                 has_ended = time.monotonic() >= deadline or n_records >= most_records
             counts, batches = zip(*found, strict=True)
             n_leaves = walker.n_leaves - n_leaves
-            stretches.append(Stretch(task, sum(counts), n_leaves, Batch.join(batches)))
+            stretches.append(
+                Stretch(task, sum(counts), n_leaves, walker.take_close_calls(), Batch.join(batches))
+            )
             left += [] if walker.done else walker.tasks_left()
         self._idle.append(walker)
         return Report(stretches, left)

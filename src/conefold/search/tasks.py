@@ -23,6 +23,7 @@ class Standing(NamedTuple):
     n_leaves: int
     n_records: int
     n_bytes: int
+    n_close_calls: int
     unfinished: list[Task]
 
 
@@ -54,7 +55,7 @@ class Search:
         with self._change:
             books = self._ledger
             counts = books.n_regions, books.n_leaves, books.n_records, books.n_bytes
-            return Standing(*counts, books.unfinished)
+            return Standing(*counts, books.n_close_calls, books.unfinished)
 
     def batches(self, deadline: float = math.inf) -> Iterator[Batch]:
         """Yield the records of all `rounds`, and at the deadline the `strays` as well."""
@@ -154,7 +155,8 @@ class Search:
             if self._stopped:
                 return False
             ledger = self._ledger
-            ledger.enter(Stretch(ledger.lent.pop(walker)[0], n_regions, n_leaves, batch))
+            start, n_close_calls = ledger.lent.pop(walker)[0], walker.take_close_calls()
+            ledger.enter(Stretch(start, n_regions, n_leaves, n_close_calls, batch))
             if not walker.done:
                 self._share_out(walker)
             if walker.done or ledger.window is not None or ledger.is_pressing:

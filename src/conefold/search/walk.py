@@ -105,6 +105,8 @@ def _choose_side(maps: Maps, trail: Trail, unit: int) -> tuple[int, bool]:
         on, revisable = trail.sides[choice] * (choice < state.n_given), choice >= state.n_fixed
     trail.sides[choice], trail.stages[choice] = on, state.stage
     state.n_choices += 1
+    if choice < state.n_given:  # whoever first came this way has counted them
+        maps.state.n_close_calls = 0
     return on, revisable and on == 0
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,6 +37,9 @@ from conefold.search.records import Batch, Goal, Request, drain, make_records
 from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
 
+if TYPE_CHECKING:
+    from conefold.search.exact.rationals import Rationals, Referee
+
 Task = tuple[int, ...]
 """The choices, 0 for off and 1 for on, that lead from the domain to the cell to be searched."""
 
@@ -59,7 +62,7 @@ class Job:
 
     With `guides` (n, words), one worker visits the regions of just those patterns, which is
     quickest if they are in search order. A job that `prunes` skips cells that would give no record.
-    With `descents`, one worker visits a random sample of the cells.
+    With `descents`, one worker visits a random sample of the cells. `rationals` make signs exact.
     """
 
     chart: Chart
@@ -69,6 +72,7 @@ class Job:
     guides: Words | None = None
     prunes: bool = False
     descents: Descents | None = None
+    rationals: Rationals | None = None
 
 
 class Walker:
@@ -76,6 +80,7 @@ class Walker:
 
     def __init__(self, job: Job) -> None:
         self._job, self.done = job, True
+        self._referee: Referee | None = None
         self._guides = integers(0, 0) if job.guides is None else np.array(job.guides, order="C")
         self._state = buffer(1, dtype=walk.TRAIL)[0]
         self._state.last_cutting, self._state.steps = job.layout.last_cutting, 16
@@ -102,6 +107,8 @@ class Walker:
                 "widen it, or make it flat with an exact equation"
             ) from None
         except Stalled:
+            if self._referee and self._referee.error:
+                raise self._referee.error from None
             raise ConefoldError(
                 "the simplex method could not settle a sign in float64; "
                 'try cell="vertices", or a domain with bounds'
@@ -116,6 +123,11 @@ class Walker:
     def n_leaves(self) -> int:
         """How many cells it has ever finished or skipped, which measures its work."""
         return int(self._state.n_leaves)
+
+    def take_close_calls(self) -> int:
+        """How many signs the tolerance has decided since last time, on new ground."""
+        count, self._maps.state.n_close_calls = int(self._maps.state.n_close_calls), 0
+        return count if self._state.n_choices >= self._state.n_given else 0
 
     def cuts(self, task: Task) -> list[int]:
         """The units whose sides a task chooses. The walker must have no task of its own."""
@@ -169,6 +181,11 @@ class Walker:
         self._records = make_records(job.request, chart.dimension, layout, capacity)
         cell = KINDS[job.kind].make_cell(chart, len(layout.stages.cuts), capacity)
         self._bundles = [Bundle(cell), Bundle(self._maps)]
+        if job.rationals is not None:
+            from conefold.search.exact import bounds, rationals
+
+            self._referee = rationals.Referee(job.rationals, cell, self._maps)
+            self._maps.referee[:] = self._hook(bounds.referee, self._referee.evidence)
         skip = record = Hook()
         if job.request.goal == Goal.TASKS:  # recording a cell is a reason to search it no further
             skip = self._hook(record_region, self._records)

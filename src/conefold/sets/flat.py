@@ -103,7 +103,7 @@ def flatten(convex: Box | Polyhedron) -> Flat:
             room = slack.min() / np.sqrt(4 * flat.dimension) * scales[:-1]
             return _with_bounds(replace(flat, centre=point * scales[:-1], room=room))
         if prices @ slack < -prices @ noise:
-            raise _empty()
+            raise empty_domain()
         tight = prices > SOLVER_PRECISION
         tight[np.argmin(slack - noise)] |= not tight.any()
         flat = _tie(flat, rows[tight], scales)
@@ -126,7 +126,7 @@ def _without_constant_walls(flat: Flat) -> Flat:
     walls = np.where(np.abs(flat.walls) > 4 * NOISE * flat.wall_bulk, flat.walls, 0.0)
     moves = walls[:, :-1].any(axis=1)
     if np.any(walls[~moves, -1] < 0):
-        raise _empty()
+        raise empty_domain()
     return replace(flat, walls=walls[moves], wall_bulk=flat.wall_bulk[moves])
 
 
@@ -181,7 +181,7 @@ def _with_bounds(flat: Flat) -> Flat:
     return replace(flat, lower=lower, upper=upper, walls=walls, wall_bulk=wall_bulk)
 
 
-def _empty() -> InputError:
+def empty_domain() -> InputError:
     return EmptyDomain(
         "the domain is empty: no point satisfies all of its inequalities; "
         "check their signs, which read A·x ≤ b"

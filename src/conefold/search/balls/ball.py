@@ -30,10 +30,11 @@ _FLAT = 1e-100  # in place of no curvature at all
 # At each depth: how many cuts there are; the `stage`; the `unit` that splits there, the `side`
 # that is being searched, and whether the other is still `waiting`.
 _FRAME = fields("n_cuts stage unit side waiting")
+# At a leaf, the cuts from `first_row` on are the condition's rows.
 # In the max-norm the ball is just the box, and `stiffness` stands in for the curvature while
 # prices are sought. `allowance` is the budget plus the cuts' constants at the last prices.
 _STATE = fields(
-    "depth condition steps",
+    "depth condition steps first_row",
     "norm radius threshold curvature stiffness budget allowance",
 )
 

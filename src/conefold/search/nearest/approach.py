@@ -104,6 +104,7 @@ def _meets_condition(ball: Ball, maps: Maps, depth: int) -> bool:
     """On a region, where the rows are planes."""
     starts, first = maps.conditions.starts, maps.stages.table[maps.leads - 1].start
     doubt, inside = maps.doubt[maps.leads - 1], True
+    ball.state.first_row = ball.frames[depth].n_cuts
     for row in range(starts[ball.state.condition], starts[ball.state.condition + 1]):
         size = 0.0
         for axis in range(maps.dimension + 1):

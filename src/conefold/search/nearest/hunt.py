@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Floats
+from conefold.arrays import Booleans, Floats
 from conefold.search import bits
-from conefold.search.balls.ball import LOWER, POINT, TRUE, UPPER, make_ball, set_radius
+from conefold.search.balls.ball import EASED, LOWER, TRUE, UPPER, make_ball, set_radius
 from conefold.search.bundles import Bundle
 from conefold.search.chart import Chart
 from conefold.search.entries import machine_code, working_time
@@ -21,10 +21,12 @@ from conefold.search.memory import Capacity, OutOfCells, OutOfDepth
 from conefold.search.nearest import approach
 from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
+from conefold.sets.programs import SOLVER_PRECISION, maximise
 from conefold.sets.projecting import least_norm
 from conefold.tolerance import DOUBT
 
 _STRETCH = 0.01  # seconds in the kernel between two returns to Python
+_NEAR = 0.25  # of the radius: how far from a nearest point to look for one inside
 
 
 class Task(NamedTuple):
@@ -35,7 +37,7 @@ class Task(NamedTuple):
 
 
 class Find(NamedTuple):
-    """The nearest point of a convex part of the target, and one just inside it, in the chart."""
+    """The nearest point of a convex part of the target, and one inside it, in the chart."""
 
     point: Floats
     inside: Floats
@@ -153,9 +155,21 @@ class _Hunter:
         ball, size = self._ball, self._hunt.chart.dimension
         cuts = slice(ball.frames[ball.state.depth].n_cuts)
         A, b = -ball.normals[cuts, :size], ball.constants[TRUE, cuts]
-        point = least_norm(A, b, ball.box[LOWER, :size], ball.box[UPPER, :size], self._hunt.norm)
-        if point is not None:
-            self._hunt.offer(Find(point, ball.work[POINT, :size].copy()))
+        bounds = ball.box[LOWER, :size], ball.box[UPPER, :size]
+        point = least_norm(A, b, *bounds, self._hunt.norm)
+        if point is None or np.linalg.norm(point, self._hunt.norm) > self._hunt.radius * (
+            1 + DOUBT
+        ):
+            return
+        is_row, is_strict = (
+            np.arange(len(b)) >= ball.state.first_row,
+            b > ball.constants[EASED, cuts],
+        )
+        inside = _with_room(A, b, bounds, point, is_row)
+        if inside is None:  # it is thin, which only a strict row forbids
+            inside = _with_room(A, b, bounds, point, is_strict) if is_strict.any() else point
+        if inside is not None:
+            self._hunt.offer(Find(point, inside))
 
     def _allocate(self, capacity: Capacity) -> None:
         chart = self._hunt.chart
@@ -165,3 +179,15 @@ class _Hunter:
         self._relaxation = relaxation = make_relaxation(maps, capacity, 64 + 8 * chart.dimension)
         self._bundles = [*map(Bundle, (self._ball, maps, relaxation))]
         self._approach = machine_code(approach.approach, *self._bundles).call
+
+
+def _with_room(
+    A: Floats, b: Floats, bounds: tuple[Floats, Floats], point: Floats, rows: Booleans
+) -> Floats | None:
+    """A point of A·x ≤ b near `point` that is well clear of the marked rows, if there is one."""
+    lower, upper = np.maximum(bounds[0], point - _NEAR), np.minimum(bounds[1], point + _NEAR)
+    gain, limits = np.eye(1, len(point) + 1, len(point))[0], np.maximum(b, A @ point)
+    found = maximise(
+        gain, np.column_stack([A, rows]), limits, np.append(lower, 0), np.append(upper, 1)
+    )
+    return found.point[:-1] if found and found.point[-1] > 4 * SOLVER_PRECISION else None

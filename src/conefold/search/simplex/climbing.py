@@ -59,6 +59,7 @@ def climb(
         if column < 0 and fresh:
             if land:
                 cell.values[level, size + depth] = 0.0
+            maps.state.n_close_calls += height == 0 and not land
             return -1 if height < 0 else 0
 
         cautious = iteration > patience  # Bland's rule, which is slow but cannot cycle

@@ -18,7 +18,8 @@ from conefold.search.memory import Capacity, buffer, fields, integers
 # The cell at one depth is members[start:stop], whose first `n_lines` pairs are lines. It and its
 # ancestors use `n_vertices` vertices and `top` members. Once it is split, its on child is
 # members[top:middle] and its off child members[middle:end]; the `child_` fields are theirs.
-_FRAME = fields("start stop top n_lines n_vertices middle end child_lines child_vertices")
+# Each line has one of the `line_axes`, on which all other members are 0.
+_FRAME = fields("start stop top n_lines n_vertices middle end child_lines child_vertices line_axes")
 _LINK = fields("n_vertices next_facet", "measure")
 
 

@@ -6,11 +6,12 @@ cut a cell are a union and an intersection away, and a new vertex inherits most 
 
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
-from conefold.search.maps import Maps
+from conefold.search.maps import NEW_STAGE, NEW_VERTEX, Maps
 from conefold.search.memory import OutOfCells, OutOfDepth
+from conefold.search.stages import WALLS
 from conefold.search.vertices.bounding import possible_signs
 from conefold.search.vertices.cell import VertexCell, count_shared, has, sure_signs, value_at
-from conefold.search.vertices.refining import careful_sign, polish, reach_of
+from conefold.search.vertices.refining import ask_referee, careful_sign, polish, reach_of
 from conefold.tolerance import CANCELLATION
 
 _ABOVE, _BELOW, _SHARED = 0, 1, 2  # rows of `cell.lists` while a cell is split
@@ -28,13 +29,18 @@ def begin(cell: VertexCell, maps: Maps) -> None:
         for word in range(cell.facets.shape[1]):
             cell.facets[vertex, word] = word == 0 and vertex < 2 * size
     frame = cell.frames[1]
-    frame.start, frame.n_lines = 0, size
+    frame.start, frame.n_lines, frame.line_axes = 0, size, bit(size) - 1
+    for vertex in range(2 * size + 1 if maps.referee[0] else 0):
+        maps.state.original = -1
+        ask_referee(cell, maps, 1, WALLS, vertex, NEW_VERTEX)
     frame.stop = frame.n_vertices = frame.top = 2 * size + 1
 
 
 @inline
 def screen(cell: VertexCell, maps: Maps, depth: int, stage: int) -> None:
     """Evaluate the whole stage at each vertex."""
+    if maps.referee[0]:
+        ask_referee(cell, maps, depth, stage, 0, NEW_STAGE)
     frame, entry, doubt = cell.frames[depth], maps.stages.table[stage], maps.doubt[stage]
     for word in range(entry.start >> 6, entry.stop_word):
         cuts = maps.stages.cuts[word]
@@ -76,6 +82,7 @@ def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> No
     """Make the vertices on the unit's plane, and list the members of both children."""
     frame = cell.frames[depth]
     frame.child_lines, frame.child_vertices = frame.n_lines, frame.n_vertices
+    cell.frames[depth + 1].line_axes = frame.line_axes
     if frame.n_lines and _split_line(cell, maps, depth, stage, unit):
         return
     n_above = n_below = 0
@@ -132,6 +139,10 @@ def _split_line(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int)
     if pair < 0:
         return False
     rising, falling = cell.members[frame.start + pair], cell.members[frame.start + (pair ^ 1)]
+    axes = frame.line_axes
+    for _ in range(pair >> 1):
+        axes = without_lowest(axes)
+    cell.frames[depth + 1].line_axes ^= bit(lowest(axes))
     for member in range(frame.start, frame.stop):
         vertex = cell.members[member]
         if vertex != rising and vertex != falling:
@@ -183,6 +194,9 @@ def _add_on_edge(
         reach = max(reach, abs(cell.points[vertex, row]))
     if reach < 0.5:
         _rescale(cell, maps, depth + 1, stage, vertex, reach)
+    if maps.referee[0]:
+        maps.state.original = high if high == low and reach >= 0.5 else -1
+        ask_referee(cell, maps, depth + 1, stage, vertex, NEW_VERTEX)
 
     entry = maps.stages.table[stage]
     for word in range(entry.start >> 6, entry.stop_word):
@@ -216,9 +230,9 @@ def _rescale(
     cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, reach: float
 ) -> None:
     """Bring a vertex whose ends pointed opposite ways back to size 1."""
-    if reach < CANCELLATION:
+    if reach < CANCELLATION and not maps.referee[0]:
         polish(cell, maps, depth, stage, vertex)
-    reach = reach_of(cell, maps, vertex)
+    reach = reach_of(cell, maps, vertex) or 1.0
     for row in range(maps.dimension + 1):
         cell.points[vertex, row] /= reach
 

@@ -6,6 +6,7 @@ little off. The first error can be measured and removed. The second is the toler
 
 import math
 
+from conefold.search.hooks import call_hook
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.noise import noise_at, update_noise
@@ -19,24 +20,47 @@ def careful_sign(
     cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, unit: int
 ) -> int:
     """1, -1 or 0 for the unit at the point where the vertex's facets, among `depth` cuts, meet."""
+    if maps.referee[0]:
+        return ask_referee(cell, maps, depth, stage, vertex, unit)
     value = value_at(cell, maps, vertex, unit)
     if value == 0:
+        maps.state.n_close_calls += _has_terms(cell, maps, vertex, unit)
         return 0
     update_noise(maps, stage)
     tolerance = noise_at(
         maps, unit, reach_of(cell, maps, vertex), cell.points[vertex, maps.dimension]
     )
-    if abs(value) <= tolerance:
-        return 0
-    for facet in range(_orthogonalise_facets(cell, maps, depth, vertex)):
+    for facet in range(
+        _orthogonalise_facets(cell, maps, depth, vertex) if abs(value) > tolerance else 0
+    ):
         share = 0.0
         for axis in range(maps.dimension):
             share += maps.planes[axis, unit] * cell.rows[facet, axis]
         value -= share * cell.rows[facet, maps.dimension]
         tolerance += abs(share) * cell.rows[facet, maps.dimension + 1]
     if abs(value) <= tolerance:
+        maps.state.n_close_calls += 1
         return 0
     return 1 if value > 0 else -1
+
+
+@kernel
+def ask_referee(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, vertex: int, asked: int
+) -> int:
+    """In exact arithmetic: a unit's sign at the vertex; or have a new stage or vertex checked."""
+    maps.state.asked, maps.state.vertex = asked, vertex
+    answer: int = call_hook(maps.referee[0], cell, maps, maps.referee[1], depth, stage)
+    return answer
+
+
+@inline
+def _has_terms(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> bool:
+    """Whether a value of zero came from terms that cancel."""
+    found = False
+    for row in range(maps.dimension + 1):
+        found |= maps.planes[row, unit] * cell.points[vertex, row] != 0
+    return found
 
 
 @kernel
