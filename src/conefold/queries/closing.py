@@ -39,8 +39,9 @@ def close_in(
     A target that `decides` is where classes win, and its thin parts do not count.
     """
     target, origin = Target(vantage.problem), vantage.origin
-    if vantage.problem.domain.contains(origin) and target.contains(origin[None])[0]:
-        return 0.0, 0.0, guessing.make_firm(vantage, target, origin, [origin])
+    is_met = target.holds if decides else target.contains
+    if vantage.problem.domain.contains(origin) and is_met(origin[None])[0]:
+        return 0.0, 0.0, guessing.make_firm(vantage, target, origin, [origin], decides)
     if vantage.furthest == 0:
         return math.inf, math.inf, None
     search = _Search(vantage, decides, options, report)
@@ -54,7 +55,7 @@ def close_in(
     if search.point is None:
         return search.lower, math.inf, None
     search.grow_to_the_best()
-    point = guessing.make_firm(vantage, target, search.point, search.insides[::-1])
+    point = guessing.make_firm(vantage, target, search.point, search.insides[::-1], decides)
     upper = search.upper if search.lower >= search.upper else vantage.distances(point[None])[0]
     return search.lower, float(upper), point
 

@@ -14,6 +14,7 @@ _CONDITIONS, _ROUNDS = 3, 6  # the conditions to try, and how often to move on t
 _ALONG = np.append(2.0 ** np.linspace(-4, 3, 29), 1.001)
 _BEYOND = 2.0 ** np.arange(-52.0, 0.0, 0.5)
 _CLOSE = 2.0**-12  # a firm point within this share of the distance needs no bettering
+_FAIR = 1.01
 
 
 def first_guess(vantage: Vantage, target: Target, deadline: float) -> Floats | None:
@@ -53,25 +54,36 @@ def _follow(
 
 
 def _first_on_ray(vantage: Vantage, target: Target, through: Floats) -> Floats | None:
-    return _nearest_firm(vantage, target, _ray(vantage.origin, through, _ALONG))
+    points = vantage.clip(_ray(vantage.origin, through, _ALONG))
+    # A tie may be a thin part, which is for the search to judge.
+    return _nearest_firm(vantage, target, points[target.holds(points, with_room=True)])
 
 
-def make_firm(vantage: Vantage, target: Target, nearest: Floats, insides: list[Floats]) -> Floats:
+def make_firm(
+    vantage: Vantage, target: Target, nearest: Floats, insides: list[Floats], decides: bool
+) -> Floats:
     """A point next to `nearest`, on the target's rim, that rounding cannot take out of the target.
 
     `insides` are points of the target to lean towards. A thin target has no such point.
     """
-    enough, found = vantage.distances(nearest[None])[0] * (1 + _CLOSE), []
+    distance, found = vantage.distances(nearest[None])[0], []
     for candidates in _steps_inside(vantage, target, nearest, insides):
         point = _nearest_firm(vantage, target, candidates)
         if point is not None:
             found.append(point)
-            if vantage.distances(point[None])[0] <= enough:
-                break
+            if vantage.distances(point[None])[0] <= distance * (1 + _CLOSE):
+                return point
+    if not decides:  # a closed set holds its rim, which beats a firm point in some other part
+        near = [point for point in found if vantage.distances(point[None])[0] <= distance * _FAIR]
+        return _nearest_of(vantage, np.array(near)) if near else nearest
+    for inside in insides:  # where classes tie, no point is firm
+        points = vantage.clip(_ray(nearest, inside, _BEYOND))
+        steps = np.linalg.norm((points - nearest) / vantage.scales, vantage.norm, axis=1)
+        points = points[(steps >= distance * _CLOSE / 16) & target.holds(points)]
+        found += list(points[vantage.problem.domain.contains(points)][:1])
     if found:
         return _nearest_of(vantage, np.array(found))
-    points = np.array([nearest, *insides])
-    return np.asarray(points[np.argmax(target.contains(points))])
+    return insides[0]
 
 
 def _steps_inside(

@@ -62,6 +62,12 @@ class Target:
         rows = slice(*self._conditions.starts[[condition, condition + 1]])
         return np.asarray(np.all((values >= -MEMBERSHIP * bulk)[:, rows], axis=1))
 
+    def holds(self, points: Floats, with_room: bool = False) -> Booleans:
+        """(n,): as computed, with nothing forgiven. `with_room`, every row is taken as strict."""
+        values = self.rows(points)
+        met = np.where(self._conditions.strict | with_room, values > 0, values >= 0)
+        return np.asarray(self._best(met), bool)
+
     def firmness(self, points: Floats) -> Floats:
         """(n,): at 1 or more, no rounding in the model's own precision can take the point out."""
         values, bulk = self._rows_and_bulk(points)
