@@ -24,6 +24,17 @@ def write_picture(result: Any, path: Path, **options: Any) -> None:
 
 PICTURES: Mapping[str, Writer] = {".png": write_picture, ".svg": write_picture}
 
+STREAMS: Mapping[str, Writer] = {".parquet": lambda result, path, **_: result.save(path)}
+
+PictureOrParquetFile = Annotated[
+    Path | None,
+    Option(
+        "--out",
+        metavar="FILE",
+        help="Draw a picture, as .png or .svg; or stream the result to a .parquet file.",
+        readable=False,
+    ),
+]
 PictureFile = Annotated[
     Path | None,
     Option("--out", metavar="FILE", help="Draw a picture, as .png or .svg.", readable=False),

@@ -3,6 +3,12 @@
 from conefold.queries.boundaries import Boundary, Piece
 from conefold.queries.deciding import boundary
 from conefold.queries.enumerating import count_regions, iter_regions, region_at, regions
+from conefold.queries.estimating import (
+    Estimate,
+    estimate_boundary,
+    estimate_preimage,
+    estimate_regions,
+)
 from conefold.queries.extremes import Lipschitz, Range, lipschitz, output_range
 from conefold.queries.inverting import class_preimages, preimage
 from conefold.queries.nearing import Nearest, nearest
@@ -14,6 +20,7 @@ from conefold.queries.verifying import Verdict, verify
 
 __all__ = [
     "Boundary",
+    "Estimate",
     "Lipschitz",
     "Nearest",
     "Part",
@@ -26,6 +33,9 @@ __all__ = [
     "boundary",
     "class_preimages",
     "count_regions",
+    "estimate_boundary",
+    "estimate_preimage",
+    "estimate_regions",
     "iter_regions",
     "lipschitz",
     "nearest",

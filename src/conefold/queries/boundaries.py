@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -166,11 +166,26 @@ class Boundary:
         stretch = geometry.volume_factor(self._problem) / np.prod(self._problem.chart.scales)
         return float(-self._mesh.class_volumes.min() * stretch) + 0.0
 
-    def save(self, path: str | Path) -> None:
-        """Write a surface to a `.ply`, `.obj`, `.stl` or `.glb` file, or curves to an `.svg`."""
+    def save(self, path: str | Path, *, columns: Iterable[str] | None = None) -> None:
+        """Write a surface to a `.ply`, `.obj`, `.stl` or `.glb` file, or curves to an `.svg`.
+
+        A `.parquet` file holds any boundary, with the `columns` of `cf.write_boundary`.
+        """
+        from conefold.formats.files import as_path
         from conefold.formats.meshes import save_mesh
 
-        save_mesh(self, path)
+        if columns is None and as_path(path).suffix.lower() != ".parquet":
+            return save_mesh(self, path)
+        from conefold.formats.parquet import save_result
+
+        return save_result(self, path, columns)
+
+    @staticmethod
+    def load(path: str | Path) -> Boundary:
+        """The boundary in a `.parquet` file that conefold wrote."""
+        from conefold.formats.parquet import load_boundary
+
+        return load_boundary(path)
 
     def __repr__(self) -> str:
         n_plateaus = int(np.sum(~self._is_surface))

@@ -1,5 +1,6 @@
 """The questions about linear regions."""
 
+import os
 from collections.abc import Iterator
 
 from numpy.typing import ArrayLike
@@ -27,8 +28,11 @@ def count_regions(
     cell: CellChoice = "auto",
     exact: bool = False,
     client: Cluster | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> int:
     """The number of linear regions, found in constant memory. The arguments are as in `regions`.
+
+    Progress is kept in the file `checkpoint`, if one is named, and the same call goes on from it.
 
     >>> from conefold import Layer, Network
     >>> three_lines = Network([Layer([[1, 0], [0, 1], [1, 1]], [0, 0, -1])])
@@ -36,7 +40,12 @@ def count_regions(
     7
     """
     options = Options(workers, timeout, progress, cell, client)
-    run = Run(pose(as_network(net), domain, exact=exact), Goal.COUNT, options)
+    problem = pose(as_network(net), domain, exact=exact)
+    if checkpoint is not None:
+        from conefold.formats.resuming import count_with_checkpoint
+
+        return count_with_checkpoint(problem, options, checkpoint)
+    run = Run(problem, Goal.COUNT, options)
     for _ in run:
         pass
     run.require_complete(run.n_regions)

@@ -1,14 +1,18 @@
 """The question of which inputs give certain outputs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from conefold.queries.covering import largest_parts
+from conefold.queries.faces import Faces
 from conefold.queries.outputs import Outputs, as_conditions, made_disjoint, winning, with_conditions
 from conefold.queries.preimages import Preimage
-from conefold.queries.problem import Source, as_network, pose
+from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.queries.targets import Target
-from conefold.search.records import Goal
+from conefold.search.cluster import Cluster
+from conefold.search.records import Batch, Goal
 from conefold.sets import Domain
 
 
@@ -23,6 +27,7 @@ def preimage(
     progress: bool | None = None,
     cell: CellChoice = "auto",
     exact: bool = False,
+    client: Cluster | None = None,
 ) -> Preimage:
     """All inputs in the domain whose outputs lie in a set.
 
@@ -37,12 +42,11 @@ def preimage(
     >>> preimage(diamond, Box(1, 1), Box(-2, 2))
     Preimage(4 parts of dimension 1 in 2 dimensions)
     """
-    options = Options(workers, timeout, progress, cell)
-    network = as_network(net)
-    conditions = made_disjoint(as_conditions(network, outputs, logits))
-    problem = with_conditions(pose(network, domain, exact=exact), conditions)
+    options = Options(workers, timeout, progress, cell, client)
+    problem = pose_preimage(net, outputs, domain, logits, exact)
     run = Run(problem, Goal.CONDITIONS, options)
-    found = Preimage(largest_parts(run.faces(), united=True), Target(problem), run.unfinished)
+    parts = _folds_last(largest_parts(run.faces(), united=True))
+    found = Preimage(parts, Target(problem), run.unfinished)
     run.require_complete(found)
     return found
 
@@ -56,6 +60,7 @@ def class_preimages(
     progress: bool | None = None,
     cell: CellChoice = "auto",
     exact: bool = False,
+    client: Cluster | None = None,
 ) -> list[Preimage]:
     """The preimage of `cf.wins(k)` for each class k, all from one search.
 
@@ -64,11 +69,11 @@ def class_preimages(
     >>> [round(found.share(), 9) for found in class_preimages(hinge, Box(-1, 1))]
     [0.75, 0.25]
     """
-    options = Options(workers, timeout, progress, cell)
+    options = Options(workers, timeout, progress, cell, client)
     plain = pose(as_network(net), domain, exact=exact)
     conditions = [winning(plain.network, k) for k in range(plain.network.n_classes)]
     run = Run(with_conditions(plain, conditions), Goal.CONDITIONS, options, prunes=False)
-    faces = largest_parts(run.faces(), united=False)
+    faces = _folds_last(largest_parts(run.faces(), united=False))
     winners = faces.batch.table["winner"]
     found = [
         Preimage(
@@ -80,3 +85,24 @@ def class_preimages(
     ]
     run.require_complete(found)
     return found
+
+
+def pose_preimage(
+    net: Source, outputs: Outputs, domain: Domain | None, logits: bool, exact: bool
+) -> Problem:
+    network = as_network(net)
+    conditions = made_disjoint(as_conditions(network, outputs, logits))
+    return with_conditions(pose(network, domain, exact=exact), conditions)
+
+
+def part_off_folds(faces: Faces) -> tuple[Faces, Faces]:
+    """The parts that lie on no fold, and those that do."""
+    on_fold = faces.batch.zeros.any(axis=1)
+    folded = faces.take(np.flatnonzero(on_fold))
+    return faces.take(np.flatnonzero(~on_fold)) if len(folded) else faces, folded
+
+
+def _folds_last(faces: Faces) -> Faces:
+    """This is the order in which a stream can settle them."""
+    plain, folded = part_off_folds(faces)
+    return replace(faces, batch=Batch.join([plain.batch, folded.batch])) if len(folded) else faces

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import overload
 
 import numpy as np
@@ -17,6 +18,7 @@ from conefold.queries import geometry, stepping
 from conefold.queries.faces import Faces, visit
 from conefold.queries.lookup import Lookup, first_occurrences, pair_off
 from conefold.queries.region import Region
+from conefold.queries.room import require_room
 from conefold.search.probes import plain_patterns
 from conefold.search.records import Goal, Request, starts_of
 from conefold.sets import Domain
@@ -56,7 +58,11 @@ class Regions:
     @cached_property
     def patterns(self) -> Booleans:
         """(regions, units that can cut): which units are on, in layer order."""
-        return read_only(self._problem.layout.unpack(self._words))
+        self._require_room("patterns", self.network.n_units)
+        patterns = np.empty((len(self), self.network.n_units), bool)
+        for rows in stepping.chunks(self._problem, len(self)):
+            patterns[rows] = self._problem.layout.unpack(self._words[rows])
+        return read_only(patterns)
 
     def __len__(self) -> int:
         return len(self._words)
@@ -80,6 +86,7 @@ class Regions:
 
     def vertices(self) -> list[Floats]:
         """For each region, what its `vertices` would be: (vertices, coordinates)."""
+        self._require_room("vertices", 3 * self._row_bytes * 2**self._problem.chart.dimension)
         kept = self._faces.with_vertices.batch
         placed = geometry.place_vertices(self._problem, kept.points)
         ends = starts_of(kept.points[:, -1] > 0)[starts_of(kept.table["n_points"])].tolist()
@@ -87,6 +94,7 @@ class Regions:
 
     def affine_maps(self) -> tuple[Floats, Floats]:
         """The weights (regions, outputs, coordinates) and the biases (regions, outputs)."""
+        self._require_room("affine maps", 2 * self._row_bytes * self.network.n_outputs)
         problem = self._problem
         parts = stepping.chunks(problem, len(self), self.network.n_outputs)
         maps = np.concatenate(
@@ -133,9 +141,30 @@ class Regions:
         faces = Faces.of_regions(problem, words[first_occurrences(words)], self._faces.workers)
         return Regions(faces, self._complete)
 
+    def save(self, path: str | Path, *, columns: Iterable[str] | None = None) -> None:
+        """Write a `.parquet` file, with the network and domain, as `cf.write_regions` would."""
+        from conefold.formats.parquet import save_result
+
+        save_result(self, path, columns)
+
+    @staticmethod
+    def load(path: str | Path) -> Regions:
+        """The regions in a `.parquet` file that conefold wrote."""
+        from conefold.formats.parquet import load_regions
+
+        return load_regions(path)
+
     def __repr__(self) -> str:
         part = "" if self._complete else ", not the whole partition"
         return f"Regions({len(self):,} in {self._problem.flat.dimension} dimensions{part})"
+
+    @property
+    def _row_bytes(self) -> int:
+        return 8 * (self.domain.n_coordinates + 1)
+
+    def _require_room(self, what: str, bytes_each: int) -> None:
+        mend = "ask a slice of them at a time, as in regions[:100_000]"
+        require_room(len(self) * bytes_each, f"the {what} of {len(self):,} regions", mend)
 
     @cached_property
     def _pairs(self) -> Integers:

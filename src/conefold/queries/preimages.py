@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +142,19 @@ class Preimage:
             )
         largest = self._faces.take(np.flatnonzero(self.dimensions == self.dimension))
         return sampling.sample(largest, self._target, n, sampling.as_generator(seed))
+
+    def save(self, path: str | Path, *, columns: Iterable[str] | None = None) -> None:
+        """Write a `.parquet` file, with the network and domain, as `cf.write_preimage` would."""
+        from conefold.formats.parquet import save_result
+
+        save_result(self, path, columns)
+
+    @staticmethod
+    def load(path: str | Path) -> Preimage:
+        """The preimage in a `.parquet` file that conefold wrote."""
+        from conefold.formats.parquet import load_preimage
+
+        return load_preimage(path)
 
     def __repr__(self) -> str:
         thin = 0 <= self.dimension < self._problem.flat.dimension

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _PATIENCE = 0.5  # seconds before a bar that nobody asked for appears
-_DUTY = 0.04  # the share of the time that goes into sampling
-_SLICE = 0.02  # seconds of it at a time
+_DUTY, _HEAD_START = 0.03, 0.25  # sampling gets this share of the time, and these seconds more
+_SLICE = 0.05  # seconds of it at a time
+_UNKNOWN = Interval(0.0, 0.0, math.inf)
 _UNITS = (("years", 31_557_600), ("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
@@ -32,24 +33,29 @@ class Forecast:
         self._job = replace(job, request=Request(Goal.COUNT))
         self._sizer: Sizer | None = None
         self._sampled_at = 0  # the leaves that were done when the sizer's tasks were unfinished
-        self._total = Interval(0.0, 0.0, math.inf)
+        self._latest = self._earlier = _UNKNOWN  # of all leaves: by the sizer, and before it
 
     def sample(self, standing: Standing, seconds: float) -> None:
         # The error stays as it was while the rest shrinks, so the rest is sampled anew.
-        is_stale = 2 * standing.n_leaves > self._sampled_at + self._total.value
-        if self._sizer is None or (is_stale and self._sizer.leaves.upper < math.inf):
+        is_stale = 2 * standing.n_leaves > self._sampled_at + self._latest.value
+        if self._sizer is None or (is_stale and self._latest.upper < math.inf):
+            self._earlier = self._best(standing.n_leaves)
             self._sizer, self._sampled_at = self._sizer or Sizer(self._job), standing.n_leaves
             self._sizer.begin(standing.unfinished)
         self._sizer.work(seconds)
-        found = self._sizer.leaves
-        if found.upper < math.inf or self._total.upper == math.inf:
-            self._total = Interval(*(self._sampled_at + bound for bound in found))
+        self._latest = Interval(*(self._sampled_at + bound for bound in self._sizer.leaves))
 
     def left(self, n_leaves: int) -> Interval:
         """How many leaves are left once this many are done."""
-        if n_leaves >= self._total.value:  # the estimate has been outrun
-            return Interval(0.0, 0.0, math.inf)
-        return Interval(*(max(bound - n_leaves, 0.0) for bound in self._total))
+        return Interval(*(max(bound - n_leaves, 0.0) for bound in self._best(n_leaves)))
+
+    def _best(self, n_leaves: int) -> Interval:
+        """The estimate that says more about what is left. The latest needs time to sharpen."""
+
+        def sharpness(total: Interval) -> float:
+            return max(total.lower - n_leaves, 0.0) / max(total.upper - n_leaves, 1.0)
+
+        return max(self._latest, self._earlier, key=sharpness)
 
 
 @contextmanager
@@ -70,7 +76,7 @@ def progress_bar(wanted: bool | None, job: Job, search: Search) -> Iterator[Call
         if not shown or (elapsed < _PATIENCE and not wanted):
             return
         standing = search.standing
-        if standing.unfinished and _DUTY * elapsed - spent >= _SLICE:
+        if standing.unfinished and elapsed >= _PATIENCE and spent < _DUTY * elapsed + _HEAD_START:
             before = time.thread_time()
             forecast.sample(standing, _SLICE)
             spent += time.thread_time() - before
@@ -82,14 +88,14 @@ def progress_bar(wanted: bool | None, job: Job, search: Search) -> Iterator[Call
         yield report
 
 
-def _outlook(standing: Standing, left: Interval, elapsed: float) -> tuple[float, str]:
-    """The share of this run that is done, and no more about the rest than is known."""
+def _outlook(standing: Standing, left: Interval, elapsed: float) -> tuple[float | None, str]:
+    """The share of this run that is done, if known, and no more about the rest than is known."""
     done = standing.n_leaves
     if not (standing.unfinished and done):
         return float(not standing.unfinished), ""
     likely, least, most = (bound * elapsed / done for bound in left)
-    if most == math.inf:
-        return 0.0, f"over {duration(least)} left" if least >= elapsed else ""
+    if most == math.inf or not likely:
+        return None, f"over {duration(least)} left" if least >= elapsed else ""
     is_sharp = most <= max(2 * least, least + 2)
     span = f"about {duration(likely)}" if is_sharp else f"{duration(least)} to {duration(most)}"
     return done / (done + left.value), f"{span} left"

@@ -120,7 +120,8 @@ class Sizer:
                 return
             cells += breadth * levels
             total, effort = total + breadth, effort + state.n_splits
-            breadth = max(1.0, _GROWTH * total)
+            # Each task costs a walk from the domain, so many tasks make narrow samples wasteful.
+            breadth = max(min(total, 2 * len(tasks) - 1), _GROWTH * total)
             if cells[-1] / total <= effort:  # the whole tree would cost no more than the samples
                 descents.marks[:], state.allowance = 1, 2 * effort
             else:

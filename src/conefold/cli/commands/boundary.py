@@ -10,7 +10,8 @@ from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
 from conefold.cli.outputs import class_names
 from conefold.cli.printing import columns, counted, note, show
-from conefold.cli.saving import PICTURES, check_drawable, choose_writer
+from conefold.cli.saving import PICTURES, STREAMS, check_drawable, choose_writer
+from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def _write_mesh(found: "Boundary", path: Path, **_: Any) -> None:
 
 
 MESHES = dict.fromkeys([".ply", ".obj", ".stl", ".glb"], _write_mesh)
-WRITERS = {**PICTURES, **MESHES}
+WRITERS = {**PICTURES, **MESHES, **STREAMS}
 
 _MEASURES = {2: "length", 3: "area"}  # in more dimensions, measuring takes longer than searching
 
@@ -44,7 +45,8 @@ def command(
         Path | None,
         Option(
             metavar="FILE",
-            help="Draw a picture, as .png or .svg; or write a mesh, as .ply, .obj, .stl or .glb.",
+            help="Draw a picture, as .png or .svg; write a mesh, as .ply, .obj, .stl or .glb; "
+            "or stream the pieces to a .parquet file.",
             readable=False,
         ),
     ] = None,
@@ -53,6 +55,7 @@ def command(
     ] = False,
     as_json: Json = False,
     search: SearchOptions,
+    scale: ScaleOptions,
     cell: CellKind = Cell.auto,
 ) -> None:
     """Find the decision boundary, or a level set of an output.
@@ -66,9 +69,19 @@ def command(
     """
     if polylines and not (out and out.suffix.lower() == ".svg"):
         raise InputError("--polylines needs an SVG file; name one, as --out curves.svg")
+    scale.check(out)
     write = out and choose_writer(out, {".svg": _write_mesh} if polylines else WRITERS)
     net = model.load()
     scene = where.scene(net)
+    keywords: dict[str, Any] = {
+        "output": output,
+        "level": level,
+        "logits": logits,
+        "cell": cell.value,
+    }
+    keywords |= {"client": scale.scheduler, **search.keywords}
+    if scale.takes_over(out):
+        return scale.answer("boundary", net, scene.domain, out=out, as_json=as_json, **keywords)
     if out and write is _write_mesh:
         _check_mesh(net, scene.domain, out)
     elif out and out.suffix.lower() in PICTURES:
@@ -76,9 +89,8 @@ def command(
 
     from conefold.queries import boundary
 
-    keywords = {"logits": logits, "cell": cell.value, **search.keywords}
     try:
-        found, cut_short = boundary(net, scene.domain, output, level, **keywords), None
+        found, cut_short = boundary(net, scene.domain, **keywords), None
     except Incomplete as error:
         found, cut_short = error.partial, error
 

@@ -9,14 +9,21 @@ from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
 from conefold.cli.outputs import class_names, parse_outputs
 from conefold.cli.printing import columns, counted, note, show
-from conefold.cli.saving import PICTURES, PictureFile, check_drawable, choose_writer
+from conefold.cli.saving import (
+    PICTURES,
+    STREAMS,
+    PictureOrParquetFile,
+    check_drawable,
+    choose_writer,
+)
+from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
 
 if TYPE_CHECKING:
     from conefold.queries import Preimage
     from conefold.queries.problem import Problem
 
-WRITERS = {**PICTURES}
+WRITERS = {**PICTURES, **STREAMS}
 
 _QUICK_VOLUMES = 5  # in more dimensions, measuring takes far longer than searching
 
@@ -42,9 +49,10 @@ def command(
         int | None,
         Option(metavar="N", min=1, max=10**9, help="Estimate shares from N random points."),
     ] = None,
-    out: PictureFile = None,
+    out: PictureOrParquetFile = None,
     as_json: Json = False,
     search: SearchOptions,
+    scale: ScaleOptions,
     cell: CellKind = Cell.auto,
 ) -> None:
     """Find the inputs that give a class or certain outputs, and their share of the domain.
@@ -56,10 +64,20 @@ def command(
       conefold preimage model.onnx --box=-1:1,-1:1,0.5 --class left --out left.png
       conefold preimage model.onnx --box=-1:1 --outputs 0:,:0.5 --json
     """
+    scale.check(out)
     write = out and choose_writer(out, WRITERS)
     net = model.load()
     scene = where.scene(net)
     sets = parse_outputs(net, ("--class", classes), ("--outputs", outputs))
+    keywords = {"cell": cell.value, "client": scale.scheduler, **search.keywords}
+    if scale.takes_over(out):
+        if not sets or measure or sample:
+            raise InputError(
+                "--estimate and a .parquet file need --class or --outputs, and give no shares; "
+                "for each part's volume, use --columns volume"
+            )
+        keywords |= {"logits": logits, "out": out, "as_json": as_json}
+        return scale.answer("preimage", net, sets, scene.domain, **keywords)
     if out and out.suffix.lower() in PICTURES:
         check_drawable(net, scene.domain)
 
@@ -67,7 +85,6 @@ def command(
     from conefold.queries.problem import pose
 
     measure = _wants_measure(pose(net, scene.domain), measure, sample)
-    keywords = {"cell": cell.value, **search.keywords}
     found: Any
     try:
         if sets:

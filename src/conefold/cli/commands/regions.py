@@ -1,6 +1,8 @@
 """conefold regions"""
 
 from enum import StrEnum
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -8,10 +10,17 @@ from typer import Option
 from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, ModelOptions, SearchOptions
 from conefold.cli.printing import counted, note, show
-from conefold.cli.saving import PICTURES, PictureFile, check_drawable, choose_writer
+from conefold.cli.saving import (
+    PICTURES,
+    STREAMS,
+    PictureOrParquetFile,
+    check_drawable,
+    choose_writer,
+)
+from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
 
-WRITERS = {**PICTURES}
+WRITERS = {**PICTURES, **STREAMS}
 
 
 class Shade(StrEnum):
@@ -25,27 +34,44 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    out: PictureFile = None,
+    out: PictureOrParquetFile = None,
     shade: Annotated[
         Shade | None,
         Option(metavar="BY", help="Colour the picture by class, gradient or size, or as a mosaic."),
     ] = None,
     as_json: Json = False,
     search: SearchOptions,
+    scale: ScaleOptions,
+    checkpoint: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Keep a count's progress in this file, and go on from it.",
+            readable=False,
+        ),
+    ] = None,
     cell: CellKind = Cell.auto,
 ) -> None:
-    """Count or draw the linear regions.
+    """Count, draw or save the linear regions.
 
     Examples:
       conefold regions model.onnx --box=-1:1 --json
       conefold regions model.onnx --box=-1:1,-1:1,0.5 --out regions.png --shade class
       conefold regions model.onnx --data points.csv --row 0 --radius 0.01 --clip 0:1
+      conefold regions model.onnx --box=-1:1 --estimate
+      conefold regions model.onnx --box=-1:1 --out regions.parquet --resume
     """
-    if shade and not out:
+    if shade and not (out and out.suffix.lower() in PICTURES):
         raise InputError("--shade colours a picture; name one, as --out regions.png")
+    if checkpoint and out:
+        raise InputError("--checkpoint is for a count; a run to a .parquet file keeps its own")
+    scale.check(out, can_resume=bool(checkpoint))
     write = out and choose_writer(out, WRITERS)
     net = model.load()
     scene = where.scene(net)
+    keywords = {"cell": cell.value, "client": scale.scheduler, **search.keywords}
+    if scale.takes_over(out):
+        return scale.answer("regions", net, scene.domain, out=out, as_json=as_json, **keywords)
     if out and out.suffix.lower() in PICTURES:
         check_drawable(net, scene.domain)
 
@@ -53,8 +79,8 @@ def command(
 
     found: Any
     try:
-        question = regions if out else count_regions
-        found, cut_short = question(net, scene.domain, cell=cell.value, **search.keywords), None
+        question: Any = regions if out else partial(count_regions, checkpoint=checkpoint)
+        found, cut_short = question(net, scene.domain, **keywords), None
     except Incomplete as error:
         found, cut_short = error.partial, error
 

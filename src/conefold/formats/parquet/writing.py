@@ -1,0 +1,94 @@
+"""The questions whose answers go straight to a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from conefold.formats.parquet.columns import Columns
+from conefold.formats.parquet.saving import parquet_path
+from conefold.formats.parquet.streaming import stream_to
+from conefold.formats.subjects import Subject
+from conefold.queries.deciding import pose_boundary
+from conefold.queries.inverting import pose_preimage
+from conefold.queries.outputs import Outputs
+from conefold.queries.problem import Source, as_network, pose
+from conefold.queries.running import CellChoice, Options
+from conefold.search.cluster import Cluster
+from conefold.sets import Domain
+
+
+def write_regions(
+    net: Source,
+    domain: Domain | None,
+    path: str | os.PathLike[str],
+    *,
+    columns: Iterable[str] | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+    exact: bool = False,
+    client: Cluster | None = None,
+) -> int:
+    """Search straight into a `.parquet` file, in bounded memory, and return the number of regions.
+
+    The file gets its name only when it is whole. `Regions.load` opens it, as do pandas and DuckDB.
+
+    Args:
+        columns: any of "vertices", "volume", "map" and "polyhedron", to go beside each pattern.
+            By default, vertices in up to three dimensions.
+        resume: go on with a run that was killed or ran out of time or disk, if there is one.
+        timeout: seconds, after which `cf.Incomplete` is raised, and the run can be resumed.
+
+    The other arguments are as in `regions`.
+    """
+    options, target = Options(workers, timeout, progress, cell, client), parquet_path(path)
+    subject = Subject(pose(as_network(net), domain, exact=exact))
+    return stream_to(target, Columns.choose(subject, columns), options, resume)
+
+
+def write_boundary(
+    net: Source,
+    domain: Domain | None,
+    path: str | os.PathLike[str],
+    *,
+    output: int | None = None,
+    level: float | None = None,
+    logits: bool = False,
+    columns: Iterable[str] | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+    exact: bool = False,
+    client: Cluster | None = None,
+) -> int:
+    """As `write_regions`, for the pieces of `boundary`. They have a "measure", not a "volume"."""
+    options, target = Options(workers, timeout, progress, cell, client), parquet_path(path)
+    subject = Subject(*pose_boundary(net, domain, output, level, logits, exact))
+    return stream_to(target, Columns.choose(subject, columns), options, resume)
+
+
+def write_preimage(
+    net: Source,
+    outputs: Outputs,
+    domain: Domain | None,
+    path: str | os.PathLike[str],
+    *,
+    logits: bool = False,
+    columns: Iterable[str] | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+    cell: CellChoice = "auto",
+    exact: bool = False,
+    client: Cluster | None = None,
+) -> int:
+    """As `write_regions`, for the parts of `preimage`."""
+    options, target = Options(workers, timeout, progress, cell, client), parquet_path(path)
+    subject = Subject(pose_preimage(net, outputs, domain, logits, exact))
+    return stream_to(target, Columns.choose(subject, columns), options, resume)

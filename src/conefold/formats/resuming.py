@@ -1,0 +1,158 @@
+"""A file that says how far a long run has come, and is replaced whole every few seconds.
+
+It serves one release of conefold, which it names, so it may hold the search's own records.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from conefold.errors import InputError
+from conefold.formats.files import _check_target, as_path, concerning
+from conefold.formats.subjects import Subject
+from conefold.queries.problem import Problem
+from conefold.queries.running import Options, Run, make_job
+from conefold.search.ledger import Bookmark
+from conefold.search.records import Goal, Request
+from conefold.search.stints import release
+from conefold.search.walker import Walker
+
+_KEY, _VERSION = "conefold_checkpoint", 1
+_PAUSES = 0.25, 10.0  # seconds between two checkpoints: at first, and in a long run
+_DUTY = 0.05  # the most of the time that they may take, and that a crash should lose
+
+
+class Saved(NamedTuple):
+    bookmark: Bookmark
+    arrays: Mapping[str, Any]
+
+
+class Checkpoint:
+    """The checkpoint at `path`, of a run that must match in every entry of its `identity`.
+
+    Messages call the run `name`, and say that deleting `litter` gives it up.
+    """
+
+    def __init__(
+        self, path: Path, subject: Subject, options: Options, name: Path, litter: Path, **more: str
+    ) -> None:
+        job = make_job(subject.problem, Request(Goal.COUNT), options, prunes=False)
+        self.path, self._name, self._litter, self._job = path, name, litter, job
+        self._identity = {**subject.identity(), **more, "kind of cell": job.kind}
+        self._walker: Walker | None = None
+        self._begun = self._due = time.monotonic()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system lets go of the lock when a process dies, however it dies."""
+        lock = filelock.FileLock(f"{self.path}.lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"another run is writing {self._name}; wait for it, or choose another name"
+            ) from None
+        try:
+            yield
+        finally:
+            for leftover in (f"{self.path}.new", lock.lock_file):
+                with suppress(OSError):
+                    os.unlink(leftover)
+            lock.release()
+
+    def read(self) -> Saved:
+        try:
+            with np.load(io.BytesIO(self.path.read_bytes()), allow_pickle=False) as archive:
+                arrays = dict(archive)
+            fields = json.loads(arrays.pop(_KEY).tobytes())
+            made_by, identity, cuts = fields["release"], dict(fields["identity"]), fields["cuts"]
+            tasks = tuple(tuple("01".index(side) for side in task) for task in fields["tasks"])
+            bookmark = Bookmark(tasks, int(fields["regions"]))
+        except Exception:  # zipfile and NumPy raise a dozen kinds
+            raise self.refusal("its checkpoint is damaged, or is some other file") from None
+        if made_by != release():
+            raise self.refusal(f"{made_by} began it, and this is {release()}", "use that release")
+        for name, digest in self._identity.items():
+            if identity.get(name) != digest:
+                raise self.refusal(f"it was begun with another {name}", "give the same one")
+        if cuts != self._cuts(bookmark):
+            cause = "this machine rounds so that it cuts some cell differently"
+            raise self.refusal(cause, "resume on the machine that began it")
+        return Saved(bookmark, arrays)
+
+    def write(self, bookmark: Bookmark, arrays: Mapping[str, Any]) -> None:
+        started = time.monotonic()
+        fields = {
+            "version": _VERSION,
+            "release": release(),
+            "identity": self._identity,
+            "tasks": ["".join(map(str, task)) for task in bookmark.tasks],
+            "cuts": self._cuts(bookmark),
+            "regions": bookmark.n_regions,
+        }
+        text = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+        with open(f"{self.path}.new", "wb") as stream:
+            np.savez(stream, **{_KEY: text, **arrays})
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(stream.name, self.path)
+        now = time.monotonic()
+        self._due = now + max(
+            np.clip(_DUTY * (now - self._begun), *_PAUSES), (now - started) / _DUTY
+        )
+
+    def refusal(self, cause: str, mend: str = "") -> InputError:
+        afresh = f"delete {self._litter} to start afresh"
+        return InputError(f"cannot resume {self._name}: {cause}; {mend and f'{mend}, or '}{afresh}")
+
+    def _cuts(self, bookmark: Bookmark) -> str:
+        """A task means the same cell on any machine on which the same units make its choices."""
+        walker = self._walker = self._walker or Walker(self._job)
+        units = [walker.cuts(task) for task in bookmark.tasks]
+        return hashlib.sha256(json.dumps(units).encode()).hexdigest()
+
+
+@contextmanager
+def writing(name: Path, how_to_go_on: str) -> Iterator[Path]:
+    """The file that `name` stands for, which can be written; a full disk is explained."""
+    target = Path(os.path.realpath(name))
+    try:
+        with concerning(f"cannot write {name}"):
+            _check_target(target)
+        yield target
+    except OSError as error:
+        raise InputError(
+            f"cannot write {name}: {error.strerror or error}; see that its folder can be written "
+            f"to and has room, then {how_to_go_on}"
+        ) from None
+
+
+def count_with_checkpoint(problem: Problem, options: Options, path: str | os.PathLike[str]) -> int:
+    """Count the regions, going on from the checkpoint if there is one. It is kept at the end."""
+    name, again = as_path(path), "repeat the call to go on"
+    with writing(name, again) as target:
+        checkpoint = Checkpoint(target, Subject(problem), options, name, name, result="count")
+        with checkpoint.locked():
+            bookmark = checkpoint.read().bookmark if target.exists() else Bookmark()
+            run = Run(problem, Goal.COUNT, options, in_order=False, start=bookmark)
+            with closing(run.rounds()) as rounds:
+                for _, bookmark in rounds:
+                    if checkpoint.is_due or not (bookmark.tasks and run.complete):
+                        checkpoint.write(bookmark, {})
+    run.require_complete(run.n_regions, again)
+    return run.n_regions

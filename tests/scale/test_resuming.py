@@ -1,0 +1,248 @@
+"""Runs that are stopped in any way go on where they were, and never with another question."""
+
+import errno
+import math
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pytest
+import specimens
+from jobs import CUBE, Job, assert_same, network, questions
+
+import conefold as cf
+from conefold.formats import resuming
+from conefold.formats.parquet import container, streaming
+from conefold.search import tasks, walker
+
+NET = network(3, 11, 11, 11, 2, make=specimens.ternary)
+JOBS = questions(NET, CUBE)
+REGIONS = JOBS["regions"]
+
+
+@pytest.fixture(autouse=True)
+def _small_steps(monkeypatch):
+    """Tiny row groups, and a checkpoint at every chance."""
+    monkeypatch.setattr("conefold.formats.parquet.columns._GROUP_BYTES", 10_000)
+    monkeypatch.setattr(resuming.Checkpoint, "is_due", True)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "result.parquet"
+
+
+@pytest.fixture
+def short_of_time(monkeypatch):
+    """A search with a time limit runs out of it after eight short stretches, on any machine."""
+    advance, hand_in = walker.Walker.advance, tasks.Search._hand_in
+    rounds, n_stretches = tasks.Search.rounds, {}
+
+    def short(self):
+        found, self._state.steps = advance(self), 24
+        return found
+
+    def timed(self, deadline=math.inf):
+        if deadline < math.inf:
+            n_stretches.clear()
+            n_stretches[self] = 0
+        return rounds(self, deadline)
+
+    def counting(self, *arguments):
+        with self._change:
+            if self in n_stretches:
+                self._change.wait_for(lambda: self._stopped or n_stretches[self] < 8)
+                n_stretches[self] += 1
+            return hand_in(self, *arguments)
+
+    monkeypatch.setattr(walker.Walker, "advance", short)
+    monkeypatch.setattr(tasks.Search, "rounds", timed)
+    monkeypatch.setattr(tasks.Search, "_hand_in", counting)
+    monkeypatch.setattr(tasks, "_POLL", 1e-3)
+    monkeypatch.setattr(tasks, "working_time", lambda: 1e99 * (sum(n_stretches.values()) >= 8))
+
+
+@pytest.fixture
+def unfinished(short_of_time, path):
+    """The folder of a run that has written some regions."""
+    with pytest.raises(cf.Incomplete, match="resume=True") as raised:
+        REGIONS.write(path, timeout=1, workers=1)
+    assert 40 < raised.value.partial < len(REGIONS.ask())
+    return path.with_name("result.parquet.unfinished")
+
+
+def uninterrupted(job, path):
+    job.write(path.with_name("whole.parquet"), workers=1)
+    return path.with_name("whole.parquet").read_bytes()
+
+
+@pytest.mark.usefixtures("short_of_time")
+@pytest.mark.parametrize("name", ["regions", "level", "union"])
+def test_many_short_runs_make_the_same_file_as_one(path, name):
+    job, found = JOBS[name], []
+    for attempt in count():
+        try:
+            n_rows = job.write(path, resume=True, timeout=1, workers=1 + attempt % 3)
+            break
+        except cf.Incomplete as error:
+            found.append(error.partial)
+        with pytest.raises(cf.InputError, match="has not finished"):
+            job.load(path)
+    assert len(set(found)) > 2
+    assert n_rows == len(job.ask())
+    assert path.read_bytes() == uninterrupted(job, path)
+    assert_same(job.load(path), job.ask())
+
+
+@pytest.mark.usefixtures("short_of_time")
+@pytest.mark.parametrize("cell", ["vertices", "simplex"])
+def test_a_count_goes_on_from_its_checkpoint(tmp_path, cell):
+    options, found = {"checkpoint": tmp_path / "count", "cell": cell, "timeout": 1}, []
+    for attempt in count():
+        try:
+            found.append(cf.count_regions(NET, CUBE, workers=1 + attempt % 3, **options))
+            break
+        except cf.Incomplete as error:
+            found.append(error.partial)
+    assert len(found) > 3
+    assert found == sorted(found)
+    assert found[-1] == cf.count_regions(NET, CUBE) == cf.count_regions(NET, CUBE, **options)
+    with pytest.raises(cf.InputError, match="another domain"):
+        cf.count_regions(NET, **options)
+    assert [each.name for each in tmp_path.iterdir()] == ["count"]
+
+
+def test_a_count_never_overwrites_some_other_file(tmp_path):
+    NET.save(precious := tmp_path / "net.npz")
+    before = precious.read_bytes()
+    with pytest.raises(cf.InputError, match="some other file"):
+        cf.count_regions(NET, CUBE, checkpoint=precious)
+    assert precious.read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has loaded pyarrow")
+def test_sigkill_at_random_moments(tmp_path):
+    here = Path(__file__).parent
+    folders = os.pathsep.join(map(str, [here.parent, Path(cf.__file__).parents[1]]))
+    done = subprocess.run(
+        [sys.executable, here / "killing.py", tmp_path],
+        env=os.environ | {"PYTHONPATH": folders},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert sum(map(int, done.stdout.split())) >= 4  # kills in the middle of the work
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [(OSError(errno.ENOSPC, "No space"), cf.InputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+@pytest.mark.parametrize("place", ["rows", "checkpoint", "footer", "rename", "cleaning"])
+def test_a_full_disk_or_ctrl_c_in_the_middle_of_a_write(
+    monkeypatch, path, unfinished, place, error, raised
+):
+    def torn(_, stream, *__):
+        stream.write(b"half of something")
+        raise error
+
+    def failing(*_, **__):
+        raise error
+
+    patches = {
+        "rows": (container.Container, "append", torn),
+        "checkpoint": (resuming.os, "replace", failing),
+        "footer": (container.Container, "close", torn),
+        "rename": (streaming, "_replace", failing),
+        "cleaning": (Path, "unlink", failing),
+    }
+    with monkeypatch.context() as patched:
+        patched.setattr(*patches[place])
+        with pytest.raises(raised):
+            REGIONS.write(path, resume=True)
+    assert path.exists() == (place == "cleaning")
+    REGIONS.write(path, resume=True)
+    assert path.read_bytes() == uninterrupted(REGIONS, path)
+    assert not unfinished.exists()
+
+
+def test_resuming_does_not_begin_again(monkeypatch, path, unfinished):
+    started, start = [], walker.Walker.start
+    monkeypatch.setattr(
+        walker.Walker, "start", lambda self, task: started.append(task) or start(self, task)
+    )
+    n_rows = REGIONS.write(path, resume=True)
+    assert started
+    assert () not in started
+    started.clear()
+    assert REGIONS.write(path, resume=True) == n_rows
+    assert not started
+
+
+def test_another_question_is_refused_and_nothing_is_lost(path, unfinished):
+    first, *later = NET.layers
+    nudged = replace(NET, layers=[cf.Layer(first.weight, first.bias + 2.0**-40), *later])
+    others = [
+        (Job("regions", (nudged, CUBE)), {}, "another network"),
+        (Job("regions", (NET, cf.Box(-1, 2))), {}, "another domain"),
+        (JOBS["level"], {}, "another question"),
+        (REGIONS, {"columns": []}, "columns"),
+        (REGIONS, {"exact": True}, "arithmetic"),
+    ]
+    for job, options, message in [*others, (REGIONS, {"cell": "simplex"}, "another kind of cell")]:
+        with pytest.raises(cf.InputError, match=message):
+            job.write(path, resume=True, **options)
+    with pytest.raises(cf.InputError, match=r"earlier run has not finished.*delete"):
+        REGIONS.write(path)
+
+    REGIONS.write(path, resume=True)
+    for job, options, message in others:
+        with pytest.raises(cf.InputError, match=f"finished file with.*{message}"):
+            job.write(path, resume=True, **options)
+    assert path.read_bytes() == uninterrupted(REGIONS, path)
+
+
+def test_another_release_or_other_choices_are_refused(monkeypatch, path, unfinished):
+    with monkeypatch.context() as patched:
+        patched.setattr(cf, "__version__", "9.9")
+        with pytest.raises(cf.InputError, match=r"this is conefold 9\.9"):
+            REGIONS.write(path, resume=True)
+    cuts = walker.Walker.cuts
+    monkeypatch.setattr(walker.Walker, "cuts", lambda self, task: cuts(self, task)[::-1])
+    with pytest.raises(cf.InputError, match="cuts some cell differently"):
+        REGIONS.write(path, resume=True)
+
+
+@pytest.mark.parametrize("name", ["rows", "checkpoint"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:99] + data[::-1]])
+def test_damaged_progress_is_refused(path, unfinished, name, damage):
+    (unfinished / name).write_bytes(damage((unfinished / name).read_bytes()))
+    with pytest.raises(cf.InputError, match=r"damaged.*start afresh"):
+        REGIONS.write(path, resume=True)
+
+
+def test_two_runs_cannot_share_a_file(monkeypatch, path):
+    close, refusals = container.Container.close, []
+
+    def intruding(*arguments):
+        for resume in (False, True):
+            with pytest.raises(cf.InputError, match="another run is writing") as raised:
+                REGIONS.write(path, resume=resume)
+            refusals.append(raised)
+        close(*arguments)
+
+    monkeypatch.setattr(container.Container, "close", intruding)
+    assert REGIONS.write(path) == len(cf.Regions.load(path))
+    assert len(refusals) == 2
+
+
+def test_an_old_file_stays_until_the_new_one_is_whole(short_of_time, path):
+    JOBS["level"].write(path)
+    before = path.read_bytes()
+    with pytest.raises(cf.Incomplete):
+        REGIONS.write(path, timeout=1)
+    assert path.read_bytes() == before
+    assert REGIONS.write(path, resume=True) == len(cf.Regions.load(path))
