@@ -7,6 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from conefold import cones as cones
+    from conefold import construct as construct
+    from conefold.cones import Cone as Cone
+    from conefold.cones import ShallowBoundary as ShallowBoundary
+    from conefold.cones import canonical as canonical
+    from conefold.cones import trace as trace
+    from conefold.construct import ConeClassifier as ConeClassifier
     from conefold.errors import ConefoldError as ConefoldError
     from conefold.errors import Incomplete as Incomplete
     from conefold.errors import InputError as InputError
@@ -14,14 +21,27 @@ if TYPE_CHECKING:
     from conefold.network import Layer as Layer
     from conefold.network import Network as Network
     from conefold.queries import Boundary as Boundary
+    from conefold.queries import Lipschitz as Lipschitz
+    from conefold.queries import Nearest as Nearest
+    from conefold.queries import Part as Part
     from conefold.queries import Piece as Piece
+    from conefold.queries import Preimage as Preimage
+    from conefold.queries import Range as Range
     from conefold.queries import Region as Region
     from conefold.queries import Regions as Regions
+    from conefold.queries import Verdict as Verdict
     from conefold.queries import boundary as boundary
+    from conefold.queries import class_preimages as class_preimages
     from conefold.queries import count_regions as count_regions
     from conefold.queries import iter_regions as iter_regions
+    from conefold.queries import lipschitz as lipschitz
+    from conefold.queries import nearest as nearest
+    from conefold.queries import output_range as output_range
+    from conefold.queries import preimage as preimage
     from conefold.queries import region_at as region_at
     from conefold.queries import regions as regions
+    from conefold.queries import verify as verify
+    from conefold.queries import wins as wins
     from conefold.sets import Box as Box
     from conefold.sets import Polyhedron as Polyhedron
     from conefold.sets import Slice as Slice
