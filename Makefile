@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv/oldest
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs gallery test-install test-oldest bench
 
 demo: .venv/.installed
 	$(BIN)/conefold demo
@@ -13,6 +14,24 @@ lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.installed-docs
+	$(BIN)/mkdocs build --strict
+
+gallery: .venv/.installed .venv/.installed-torch
+	$(BIN)/python tools/draw_gallery.py
+
+test-install: .venv/.installed-test
+	PATH="$(CURDIR)/$(BIN):$$PATH" tools/test_install.sh
+
+# The test tools come second, and have to fit the old libraries. Kernels get a cache of their own.
+test-oldest: .venv/.installed-test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[dask]"
+	$(BIN)/uv pip freeze --quiet --python $(OLDEST) --exclude-editable > $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/pins.txt --editable ".[test]"
+	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)-kernels $(OLDEST)/bin/python -m pytest \
+		--ignore src/conefold/formats/pytorch $(TESTS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/run.py

@@ -18,9 +18,13 @@ if TYPE_CHECKING:
     from conefold.errors import Incomplete as Incomplete
     from conefold.errors import InputError as InputError
     from conefold.formats import load as load
+    from conefold.formats.parquet import write_boundary as write_boundary
+    from conefold.formats.parquet import write_preimage as write_preimage
+    from conefold.formats.parquet import write_regions as write_regions
     from conefold.network import Layer as Layer
     from conefold.network import Network as Network
     from conefold.queries import Boundary as Boundary
+    from conefold.queries import Estimate as Estimate
     from conefold.queries import Lipschitz as Lipschitz
     from conefold.queries import Nearest as Nearest
     from conefold.queries import Part as Part
@@ -33,6 +37,9 @@ if TYPE_CHECKING:
     from conefold.queries import boundary as boundary
     from conefold.queries import class_preimages as class_preimages
     from conefold.queries import count_regions as count_regions
+    from conefold.queries import estimate_boundary as estimate_boundary
+    from conefold.queries import estimate_preimage as estimate_preimage
+    from conefold.queries import estimate_regions as estimate_regions
     from conefold.queries import iter_regions as iter_regions
     from conefold.queries import lipschitz as lipschitz
     from conefold.queries import nearest as nearest
@@ -54,12 +61,14 @@ _PUBLIC = {
     "network": ["Layer", "Network"],
     "sets": ["Box", "Polyhedron", "Slice"],
     "formats": ["load"],
+    "formats.parquet": ["write_boundary", "write_preimage", "write_regions"],
     "queries": [
         *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
         *["Boundary", "Piece", "boundary"],
         *["Part", "Preimage", "class_preimages", "preimage", "wins"],
         *["Nearest", "nearest"],
         *["Lipschitz", "Range", "Verdict", "lipschitz", "output_range", "verify"],
+        *["Estimate", "estimate_boundary", "estimate_preimage", "estimate_regions"],
     ],
     "cones": ["Cone", "ShallowBoundary", "canonical", "trace"],
     "construct": ["ConeClassifier"],

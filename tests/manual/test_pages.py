@@ -42,9 +42,14 @@ def test_page_runs(page, tmp_path):
 
 def test_a_wrong_block_fails_at_its_line(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(
-        "```python\nx = 0\n```\n```sh\nls\n```\n- so\n  ```python\n  1 / x\n  ```"
-    )
+    page.write_text("```python\nx = 0\n```\n```sh\nls\n```\n- so\n  ```python\n  1 / x\n  ```")
     with pytest.raises(ZeroDivisionError) as caught:
         run_page(page)
     assert caught.traceback[-1].lineno + 1 == 9
+
+
+def test_the_reference_has_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
+    listed = re.findall(r"^::: conefold\.(\w+)$", text, re.MULTILINE)
+    within_modules = {*cf.cones.__all__, *cf.construct.__all__}
+    assert sorted(listed) == [name for name in cf.__all__ if name not in within_modules]
