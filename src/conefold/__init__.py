@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from conefold.sets import Polyhedron as Polyhedron
     from conefold.sets import Slice as Slice
     from conefold.views import plot as plot
+    from conefold.views.report import report as report
 
 __version__ = "0.1.0"
 
@@ -73,6 +74,7 @@ _PUBLIC = {
     "cones": ["Cone", "ShallowBoundary", "canonical", "trace"],
     "construct": ["ConeClassifier"],
     "views": ["plot"],
+    "views.report": ["report"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 _MODULES = ["cones", "construct"]

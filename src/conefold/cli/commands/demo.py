@@ -4,6 +4,8 @@ import math
 import shlex
 import time
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _NAME = "conefold-demo"
 _ARMS = ("blue", "amber", "green", "pink")  # as the palette draws them
+_RINGS = ("inner", "outer")
 _WIDTHS = (64, 64, 64)
 
 
@@ -29,19 +32,20 @@ def command(
     ] = Path(f"{_NAME}.png"),
     as_json: Json = False,
 ) -> None:
-    """Train a small network and draw its exact regions and boundary.
+    """Build one network and train others, and show their exact regions and boundaries.
 
-    The model and its data are saved beside the picture, as conefold-demo.onnx and
-    conefold-demo.csv, to try the other commands on.
+    It draws a picture of a network trained on a spiral. Beside the picture go that model and its
+    data, conefold-demo.onnx and conefold-demo.csv, to try the other commands on; and the page
+    conefold-demo.html, on which a cone parts concentric classes with no training.
 
     Examples:
       conefold demo
       conefold demo --out spirals.svg
     """
     choose_writer(out)
-    model, data = (out.with_name(_NAME + ending) for ending in (".onnx", ".csv"))
-    check_writable(model)
-    check_writable(data)
+    model, data, page = (out.with_name(_NAME + ending) for ending in (".onnx", ".csv", ".html"))
+    for path in (model, data, page):
+        check_writable(path)
 
     from conefold.queries import boundary, count_regions, regions
     from conefold.sets import Box
@@ -50,19 +54,20 @@ def command(
 
     note("training a small network on a spiral of four arms")
     X, y = _spirals()
-    net = _train(X, y)
+    net = _train(X, y, _WIDTHS, _ARMS)
     net.save(model)
     _save_data(X, y, data)
-    everywhere = count_regions(
-        net, Box(-math.inf, math.inf)
-    )  # and now the search is compiled, or loaded
+    everywhere = count_regions(net, Box(-math.inf, math.inf))
+    regions(net), boundary(net)  # so that compiling is not timed
     started = time.perf_counter()
     found, edge = regions(net), boundary(net)
     seconds = time.perf_counter() - started
     save_figure(showcase(found, edge, X, y), out)
+    note("building a network from a cone, for two concentric classes")
+    built = _tell_story(page)
 
     facts = {"regions": len(found), "regions_in_plane": everywhere, "pieces": len(edge)}
-    files = {"picture": str(out), "model": str(model), "data": str(data)}
+    files = {"picture": str(out), "model": str(model), "data": str(data), "report": str(page)}
     right = int((net.predict(X) == y).sum())
     results = [
         ("", f"{len(found):,}", f"linear regions in the square, {everywhere:,} in the whole plane"),
@@ -74,7 +79,10 @@ def command(
         *columns(results, right=[1]),
         "",
         f"All were found exactly, with no grid and no sampling, in {seconds:.2f} s.",
-        f"The picture is {out}. Next, try:",
+        f"The picture is {out}.",
+        "",
+        f"A network of {built.n_units} ReLUs, built from a cone with no training, has zero loss on",
+        f"two concentric classes. Open {page} to see how. Next, try:",
         "",
         *_suggestions(*(shlex.quote(str(path)) for path in (model, data))),
     ]
@@ -84,9 +92,33 @@ def command(
 def _suggestions(model: str, data: str) -> list[str]:
     return [
         f"  conefold info {model}",
+        f"  conefold report {model} --data {data} --target arm --out arms.html",
         f"  conefold regions {model} --shade gradient --out gradient.png",
         f"  conefold boundary {model} --data {data} --target arm --out arms.png",
     ]
+
+
+def _tell_story(page: Path) -> "Network":
+    """Write the page about concentric classes, and return the network that is built for them."""
+    from conefold.construct import concentric
+    from conefold.views.report.story import write_story
+
+    X, y = _rings()
+    trained = _train(X, y, (16, 16), _RINGS)
+    built = concentric(X, y, inner=0)
+    built = replace(built, feature_names=["x", "y"], class_names=_RINGS, domain=trained.domain)
+    write_story(page, built, trained, X, y)
+    return built
+
+
+def _rings(n_points: int = 400) -> tuple["Floats", "Integers"]:
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    rings = np.arange(n_points) % len(_RINGS)
+    radii = np.sqrt(np.where(rings, rng.uniform(1, 1.6, n_points), rng.uniform(0, 0.16, n_points)))
+    angles = rng.uniform(0, 2 * np.pi, n_points)
+    return radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)]), rings
 
 
 def _spirals(n_points: int = 800) -> tuple["Floats", "Integers"]:
@@ -100,22 +132,20 @@ def _spirals(n_points: int = 800) -> tuple["Floats", "Integers"]:
     return np.round(X + rng.normal(scale=0.03, size=X.shape), 4), arms
 
 
-def _train(X: "Floats", y: "Integers") -> "Network":
+def _train(X: "Floats", y: "Integers", widths: Sequence[int], names: Sequence[str]) -> "Network":
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
-    from conefold.network import Network
+    from conefold.formats import load
     from conefold.sets import Box
 
-    fitted = MLPClassifier(_WIDTHS, learning_rate_init=0.003, max_iter=150, random_state=0)
+    fitted = MLPClassifier(widths, learning_rate_init=0.003, max_iter=150, random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted.fit(X, y)
-    return Network.from_arrays(
-        [weight.T for weight in fitted.coefs_],
-        fitted.intercepts_,
-        head="softmax",
+    return replace(
+        load(fitted),
         feature_names=["x", "y"],
-        class_names=_ARMS,
+        class_names=names,
         domain=Box([-1.4, -1.4], [1.4, 1.4]),
     )
 

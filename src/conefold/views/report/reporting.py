@@ -1,0 +1,119 @@
+"""`cf.report`: which searches to make, and the order in which the page tells of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conefold.arrays import as_points
+from conefold.errors import Incomplete, InputError
+from conefold.network import Network
+from conefold.network.names import as_names
+from conefold.queries.problem import Source, as_network, pose
+from conefold.sets import Domain
+from conefold.views.markup import tag
+from conefold.views.points import place_points
+from conefold.views.report import figures, limits
+from conefold.views.report.census import take_census
+from conefold.views.report.effort import Effort
+from conefold.views.report.layers import layers_section
+from conefold.views.report.packing import n_weights
+from conefold.views.report.page import check_path, section, write_page
+from conefold.views.report.planes import map_plane
+from conefold.views.report.slicing import choose_cuts
+from conefold.views.report.solids import mesh_boundary
+from conefold.views.report.subject import Subject
+from conefold.views.report.summary import summary
+
+
+def report(
+    net: Source,
+    domain: Domain | None = None,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    points: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    title: str | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
+    progress: bool | None = None,
+) -> Path:
+    """Write one HTML page about a network on a domain, and return its path. It works offline.
+
+    The page says what the network is and what share each class has, draws the exact regions and
+    boundary, on slices if need be, and shows what each layer does. It lists whatever it left out.
+
+    Args:
+        points: data (n, inputs), which are drawn, and guide the choice of slices.
+        labels: (n,) the points' classes, by name or by index.
+        names: one for each input; by default the network's own.
+        title: by default the name of the model's file.
+        timeout: seconds for all searches together; by default 30. If a limit that you give runs
+            out, the page is still written, and `cf.Incomplete` is raised with its path.
+
+    The other arguments are as in `regions`.
+    """
+    target, network = check_path(path), as_network(net)
+    subject = make_subject(network, domain, points, labels, names)
+    effort = Effort(workers, timeout, progress)
+    pictures = _pictures(subject, effort)
+    census = take_census(subject, effort)
+    layers = layers_section(subject, effort)
+    if title is None:
+        title = Path(net).name if isinstance(net, str | os.PathLike) else "A network's geometry"
+    contents = summary(subject, census, effort.omissions), *pictures, layers
+    write_page(target, str(title), [figures.about(subject, *contents)])
+    if timeout is not None and effort.ran_out:
+        raise Incomplete(
+            f"the time limit of {timeout:g} s was too short for all of the report; {target} is "
+            "written, and says what it lacks",
+            target,
+        )
+    return target
+
+
+def make_subject(
+    network: Network,
+    domain: Domain | None,
+    points: ArrayLike | None,
+    labels: ArrayLike | None,
+    names: Sequence[str] | None = None,
+) -> Subject:
+    problem = pose(network, domain)
+    if not problem.flat.dimension:
+        raise InputError("the domain is a single point; give some input a range to report on")
+    placed = place_points(problem, points, labels, None)
+    X = np.zeros((0, network.n_inputs))
+    if points is not None:
+        X = as_points(points, network.input_shape)[0]
+    return Subject(problem, X, placed, as_names(names, "names", network.n_inputs))
+
+
+def _pictures(subject: Subject, effort: Effort) -> list[Element]:
+    if n_weights(subject.network) > limits.WEIGHTS:
+        effort.omit(
+            f"Regions come without their patterns and formulas: the network has more than "
+            f"{limits.WEIGHTS:,} weights, which the page would have to hold."
+        )
+    cuts = choose_cuts(subject)
+    if subject.dimension <= 2:
+        plane = map_plane(subject, cuts[0], effort, 0.6, limits.POLYGONS)
+        return [section("Regions and boundary", figures.plane_figure(subject, plane))]
+
+    most = limits.POLYGONS // len(cuts)
+    planes = [map_plane(subject, cut, effort, 0.3, most) for cut in cuts]
+    panels = [figures.plane_figure(subject, plane) for plane in planes]
+    caveat = (
+        f"A slice is a plane through the domain's {subject.dimension:,} dimensions. Its picture is "
+        "exact, but tells nothing of what lies off that plane."
+    )
+    slices = section("Slices", tag("p", caveat), figures.tabs([cut.title for cut in cuts], panels))
+    if subject.dimension > 3:
+        return [slices]
+    return [section("The boundary", figures.solid_figure(mesh_boundary(subject, effort))), slices]

@@ -1,0 +1,63 @@
+"""The boundary in a domain of three dimensions, as a mesh."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conefold.errors import Incomplete
+from conefold.queries import boundary
+from conefold.sets import Box
+from conefold.views.report import limits
+from conefold.views.report.effort import Effort
+from conefold.views.report.packing import as_shares
+from conefold.views.report.subject import Subject
+
+_ZOOMS = (1, 2, 4, 16)
+
+
+class Solid(NamedTuple):
+    pieces: int
+    triangles: int
+    remarks: list[str]  # what is left out
+    drawing: dict[str, Any] | None  # for the script; None if nothing was found in time
+
+
+def mesh_boundary(subject: Subject, effort: Effort) -> Solid:
+    """The mesh in the window; or, if that is too much, in a smaller box about its middle."""
+    window, reason, is_late = subject.window, "", False
+    for zoom in _ZOOMS:
+        ends = (
+            subject.middle + (end - subject.middle) / zoom for end in (window.lower, window.upper)
+        )
+        box = window if zoom == 1 else Box(*ends)
+        try:
+            edge = boundary(subject.network, subject.part(box), **effort.keywords(0.3))
+        except Incomplete:
+            reason, is_late = "takes too long to find", True
+            continue
+        if len(edge) <= limits.TRIANGLES and len(edge.faces) <= limits.TRIANGLES:
+            break
+        reason = f"has more than {limits.TRIANGLES:,} triangles"
+    else:
+        none = f"The boundary in three dimensions {reason}, even close up, and is not drawn."
+        return Solid(0, 0, [effort.omit(none, for_time=is_late)], None)
+
+    less = f"The whole mesh {reason}, so only its middle is drawn: 1/{zoom} of each axis."
+    remarks = [effort.omit(less, for_time=is_late)] if zoom > 1 else []
+    rows = subject.some_rows(limits.POINTS)
+    if len(rows):
+        rows = rows[box.contains(subject.points.places[rows])]
+    sides = edge.classes[edge.face_pieces]
+    drawing = {
+        "axes": subject.axis_names,
+        "lower": box.lower.tolist(),
+        "upper": box.upper.tolist(),
+        "vertices": as_shares(edge.vertices, box, np.uint16),
+        "faces": edge.faces.astype(np.min_scalar_type(min(len(edge.vertices), 2**32 - 1))),
+        "sides": sides.astype(np.min_scalar_type(subject.network.n_classes)),
+        "points": as_shares(subject.points.places[rows], box, np.uint16),
+        "groups": subject.points.groups[rows].astype(np.uint32),
+    }
+    return Solid(len(edge), len(edge.faces), remarks, drawing)
