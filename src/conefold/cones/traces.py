@@ -160,6 +160,11 @@ class Trace:
     def __repr__(self) -> str:
         return f"{self.table()}\n\n{self.verdict}"
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import trace_html
+
+        return trace_html(self)
+
 
 def cell_text(value: object) -> str:
     """A table's entry: a count in full, a fraction to three digits, and nothing for None."""

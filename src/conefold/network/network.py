@@ -216,6 +216,11 @@ class Network:
         head = f", head={self.head!r}" if self.head else ""
         return f"Network({widths}{head}, decision={self.decision!r})"
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import network_html
+
+        return network_html(self)
+
 
 def _plain_marks(layer: Layer, name: str) -> list[Mark]:
     places = np.flatnonzero(layer.can_cut)

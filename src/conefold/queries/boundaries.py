@@ -194,6 +194,11 @@ class Boundary:
         dimension = self._problem.flat.dimension
         return f"Boundary({len(self):,} pieces in {dimension} dimensions{plateaus}{part})"
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import boundary_html
+
+        return boundary_html(self)
+
     @property
     def _is_surface(self) -> Booleans:
         return np.asarray(self._batch.table["face"] != WHOLE)

@@ -35,6 +35,11 @@ class Range:
     argmin: Floats
     argmax: Floats
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import range_html
+
+        return range_html(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Lipschitz:

@@ -48,6 +48,11 @@ class Nearest:
     lower_bound: float
     point: Floats | None
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import nearest_html
+
+        return nearest_html(self)
+
 
 def nearest(
     net: Source,

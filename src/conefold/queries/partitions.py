@@ -158,6 +158,11 @@ class Regions:
         part = "" if self._complete else ", not the whole partition"
         return f"Regions({len(self):,} in {self._problem.flat.dimension} dimensions{part})"
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import regions_html
+
+        return regions_html(self)
+
     @property
     def _row_bytes(self) -> int:
         return 8 * (self.domain.n_coordinates + 1)

@@ -163,6 +163,11 @@ class Preimage:
         dimension = self._problem.flat.dimension
         return f"Preimage({len(self):,} parts{kind} in {dimension} dimensions{part})"
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import preimage_html
+
+        return preimage_html(self)
+
     @cached_property
     def _volumes(self) -> Floats:
         volumes, full = np.zeros(len(self)), self.dimensions == self._problem.flat.dimension

@@ -94,3 +94,8 @@ class Region(Convex):
 
     def __repr__(self) -> str:
         return f"Region({self.pattern.sum()} of {len(self.pattern)} units on)"
+
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import region_html
+
+        return region_html(self)

@@ -40,6 +40,11 @@ class Verdict:
     status: Literal["sat", "unsat", "timeout"]
     witness: Floats | None = None
 
+    def _repr_html_(self) -> str:
+        from conefold.views.notebook import verdict_html
+
+        return verdict_html(self)
+
 
 class _Witness(NamedTuple):
     firmness: float

@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,6 +47,7 @@ def command(
         check_writable(path)
 
     from conefold.queries import boundary, count_regions, regions
+    from conefold.search.entries import working_time
     from conefold.sets import Box
     from conefold.views.figures import save_figure
     from conefold.views.showcase import showcase
@@ -58,10 +58,9 @@ def command(
     net.save(model)
     _save_data(X, y, data)
     everywhere = count_regions(net, Box(-math.inf, math.inf))
-    regions(net), boundary(net)  # so that compiling is not timed
-    started = time.perf_counter()
+    started = working_time()
     found, edge = regions(net), boundary(net)
-    seconds = time.perf_counter() - started
+    seconds = working_time() - started
     save_figure(showcase(found, edge, X, y), out)
     note("building a network from a cone, for two concentric classes")
     built = _tell_story(page)

@@ -57,8 +57,9 @@ def plane_figure(subject: Subject, plane: Plane) -> Element:
     if plane.pieces is not None:
         found += f" and {counted(plane.pieces, 'straight piece' if not is_line else 'point')}"
         found += " of boundary"
-    caption = f"{plane.cut.where} {found} are drawn. Scroll or pinch to zoom, and drag to move."
-    return _figure("plane", drawing, side, caption, plane.remarks)
+    caption = f"{found}. Scroll or pinch to zoom, and drag to move."
+    where = tag("p", plane.cut.where) if plane.cut.where else None
+    return tag("div", where, _figure("plane", drawing, side, caption, plane.remarks))
 
 
 def solid_figure(solid: Solid) -> Element:
@@ -109,11 +110,11 @@ def _figure(
         tag("button", sign, type="button", name=name, title=title, aria_label=title)
         for name, sign, title in zooms
     )
-    canvas = tag("canvas", tabindex=0, role="img", aria_label=caption.strip())
+    canvas = tag("canvas", tabindex=0, role="img", aria_label=caption)
     picture = tag(
         "div.picture",
         tag("div.stage", canvas, tag("div.zoom", *buttons)),
-        tag("p.caption", caption.strip()),
+        tag("p.caption", caption),
         *remarks(left_out),
     )
     controls = tag("form.side", *side, autocomplete="off")

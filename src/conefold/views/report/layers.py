@@ -102,7 +102,7 @@ def _stops(net: Network, X: Floats) -> Iterator[tuple[str, Floats]]:
 
 
 def _flattened(values: Floats) -> Floats:
-    """(n, 2) within the unit square. One coordinate is spread out upwards at random."""
+    """(n, 2) within the unit square. A single coordinate gives a line."""
     rng = np.random.default_rng(0)
     places = values - values.mean(axis=0)
     places /= np.abs(places).max() or 1.0
@@ -116,7 +116,7 @@ def _flattened(values: Floats) -> Floats:
     sides = spans if values.shape[1] == 2 else spans.max()
     places = 0.5 + (places - low - spans / 2) / np.where(sides > 0, sides, 1.0)
     if places.shape[1] == 1:
-        return np.column_stack([places, rng.uniform(0.4, 0.6, len(places))])
+        return np.column_stack([places, np.full(len(places), 0.5)])
     return np.asarray(places)
 
 
@@ -158,12 +158,12 @@ def _table(found: Trace, cones: dict[str, str | None]) -> list[Content]:
         for row in summaries
     ]
     legend = " ".join("{}: {}.".format(*_COLUMNS[key]).capitalize() for key in counts)
-    note = "Layers count from 0, and an affine layer is taken together with the next one."
+    note = "Layers count from 0, affine ones too, each of which is taken together with the next."
     return [tag("div.scroll", table(headings, rows)), tag("p.caption", f"{note} {legend}")]
 
 
 def _verdict(found: Trace, is_whole: bool) -> Element | None:
     if found.inputs is None:
         return None
-    caveat = " This is about the rows shown, and numbers them among themselves; `conefold cones` "
-    return tag("p.verdict", found.verdict, None if is_whole else f"{caveat}takes all.")
+    caveat = " This is about the rows shown, and numbers them among themselves; conefold cones "
+    return tag("p.verdict", found.verdict, None if is_whole else f"{caveat}traces all rows.")

@@ -49,6 +49,10 @@ def mesh_boundary(subject: Subject, effort: Effort) -> Solid:
     rows = subject.some_rows(limits.POINTS)
     if len(rows):
         rows = rows[box.contains(subject.points.places[rows])]
+    if subject.points.projected[rows].any():
+        remarks.append("Points of the data that lie off the domain are projected into it.")
+    if len(subject.X) > limits.POINTS:
+        remarks.append(f"{limits.POINTS:,} of the {len(subject.X):,} rows are drawn.")
     sides = edge.classes[edge.face_pieces]
     drawing = {
         "axes": subject.axis_names,

@@ -95,7 +95,7 @@ def _lift(cone: Cone, X: Floats, y: Integers) -> dict[str, Any]:
     sheet = reach * np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
     everything = np.vstack([sheet, after, heads])
     middle = (everything.min(axis=0) + everything.max(axis=0)) / 2
-    size = np.ptp(everything, axis=0).max() / 1.15
+    size = np.ptp(everything, axis=0).max() / 1.3
 
     def placed(points: Floats) -> Floats:
         return np.asarray(0.5 + (points - middle) / size)

@@ -47,7 +47,8 @@ class Subject:
     def is_scalar(self) -> bool:
         """Whether the one output may well be a quantity, and no score of a class."""
         net = self.network
-        return net.n_outputs == 1 and net.head in (None, "tanh") and net.class_names is None
+        has_classes = net.class_names is not None or self.points.by_class
+        return net.n_outputs == 1 and net.head in (None, "tanh") and not has_classes
 
     @cached_property
     def is_bounded(self) -> bool:

@@ -9,18 +9,27 @@ class LiftView extends OrbitView {
     this.reset();
   }
 
+  reset() {
+    super.reset();
+    this.tilt = 0.3;
+  }
+
+  heightFor(width) {
+    return 0.72 * width;
+  }
+
   draw() {
     const { before, after, groups, colours, sheet, apex, backward, forward } = this.drawing;
     const share = this.form.elements.fold.value / 100;
     const context = freshContext(this.canvas, this.width, this.height);
     this.drawFace(context, sheet, "#ffffffcc", "#5b617055");
-    this.drawCone(context, apex, backward, `${colours[0]}18`, colours[0]);
     this.drawCone(context, apex, forward, "#5b617014", QUIET);
     const seen = this.project(before.map((start, i) => start + share * (after[i] - start)));
     const radius = dotRadius(groups.length, this.width);
     for (const i of [...groups.keys()].sort((a, b) => seen[3 * a + 2] - seen[3 * b + 2])) {
       drawDot(context, seen[3 * i], seen[3 * i + 1], radius, groups[i], colours[groups[i]]);
     }
+    this.drawCone(context, apex, backward, `${colours[0]}18`, colours[0]);
     const [x, y] = this.project(apex);
     drawText(context, "apex", x + 14, y, { colour: INK, align: "left", halo: true });
   }

@@ -35,21 +35,25 @@ function strokePath(context, points, colour, width) {
   Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
 }
 
-function drawDot(context, x, y, radius, group, fill, rim = "white") {
-  tracePath(context, SHAPES[group % SHAPES.length].map(([a, b]) => [x + radius * a, y + radius * b]));
+function drawDot(context, x, y, radius, group, fill, rim = "#ffffffb0") {
+  context.beginPath();
+  for (const [a, b] of SHAPES[group % SHAPES.length]) context.lineTo(x + radius * a, y + radius * b);
   context.closePath();
-  Object.assign(context, { strokeStyle: rim, lineWidth: radius / 2.2 }).stroke();
-  Object.assign(context, { fillStyle: fill }).fill();
+  context.strokeStyle = rim;
+  context.lineWidth = radius / 2.5;
+  context.fillStyle = fill;
+  context.stroke();
+  context.fill();
 }
 
 function dotRadius(count, side) {
-  return clamp(side / 8 / Math.sqrt(count), 1.6, 4.5);
+  return clamp(side / 9 / Math.sqrt(count), 1.6, 4);
 }
 
 /** The fill and rim of a group's dots on top of classes. Only a class gets a class's colour. */
 function dotLook(groups, group) {
   if (!groups.areClasses) return ["white", INK];
-  return [asCss(mix(fromHex(groups.colours[group]), DARK, 0.15)), "white"];
+  return [asCss(mix(fromHex(groups.colours[group]), DARK, 0.2))];
 }
 
 function dotEntry(name, group, look) {

@@ -24,7 +24,7 @@ class OrbitView extends View {
 
   /** Triples in the cube as triples (x, y, nearness) on the canvas, times `sharpness`. */
   project(places, sharpness = 1) {
-    const size = 0.56 * this.height * this.scale * sharpness;
+    const size = 0.49 * this.width * this.scale * sharpness;
     const [cos, sin] = [Math.cos(this.turn), Math.sin(this.turn)];
     const [level, steep] = [Math.cos(this.tilt), Math.sin(this.tilt)];
     const seen = new Float64Array(places.length);
