@@ -43,7 +43,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Overview: index.md
   - gallery.md
   - Questions:
       - regions.md

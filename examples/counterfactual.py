@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import conefold as cf
 
-wines = load_wine()
+wines = load_wine()  # measured by Forina and others; it comes with scikit-learn
 X, names = wines.data, wines.feature_names
 mlp = MLPClassifier([12], solver="lbfgs", alpha=1, max_iter=1000, random_state=0)
 model = make_pipeline(StandardScaler(), mlp).fit(X, wines.target_names[wines.target])

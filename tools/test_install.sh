@@ -19,6 +19,7 @@ run_demo_from() {
     mkdir demo
     (cd demo && ../env/bin/conefold demo && ../env/bin/conefold regions conefold-demo.onnx)
     test -s demo/conefold-demo.png
+    test -s demo/conefold-demo.html
 }
 
 # A repository of the files as they are now, so that changes are tested before they are committed.

@@ -53,3 +53,10 @@ def test_the_reference_has_every_public_name():
     listed = re.findall(r"^::: conefold\.(\w+)$", text, re.MULTILINE)
     within_modules = {*cf.cones.__all__, *cf.construct.__all__}
     assert sorted(listed) == [name for name in cf.__all__ if name not in within_modules]
+
+
+def test_the_readme_links_to_the_pages_of_the_site():
+    """`make docs` checks that the site's pages exist, but it does not read the README."""
+    readme, site = ((ROOT / name).read_text("utf-8") for name in ("README.md", "mkdocs.yml"))
+    pages = set(re.findall(r" ([\w-]+\.md)$", site, re.MULTILINE)) - {"index.md"}
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", readme)) == pages
