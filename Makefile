@@ -25,13 +25,14 @@ test-install: .venv/.installed-test
 	PATH="$(CURDIR)/$(BIN):$$PATH" tools/test_install.sh
 
 # The test tools come second, and have to fit the old libraries. Kernels get a cache of their own.
+# One test is left out: it compares our table of operators with the newest ONNX's.
 test-oldest: .venv/.installed-test
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable ".[dask]"
 	$(BIN)/uv pip freeze --quiet --python $(OLDEST) --exclude-editable > $(OLDEST)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/pins.txt --editable ".[test]"
 	NUMBA_CACHE_DIR=$(CURDIR)/$(OLDEST)-kernels $(OLDEST)/bin/python -m pytest \
-		--ignore src/conefold/formats/pytorch $(TESTS)
+		--ignore src/conefold/formats/pytorch -k "not knows_every_attribute" $(TESTS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/run.py
