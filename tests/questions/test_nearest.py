@@ -45,7 +45,7 @@ def check_found(found, expected, x, norm, scales=1.0):
     if expected == np.inf:
         assert (found.status, found.distance, found.point) == ("none", np.inf, None)
         return
-    close = 1e-9 * np.abs(x / scales).max(initial=expected)
+    close = 1e-9 * np.abs(x / scales).max(initial=expected) + 1e-13  # the biases are near 1
     assert (found.status, found.lower_bound) == ("found", found.distance)
     assert found.distance == pytest.approx(expected, rel=1e-6, abs=close)
     reached = np.linalg.norm((found.point - x) / scales, norm)

@@ -205,6 +205,14 @@ def test_slices_and_flat_domains():
     assert (point.share(), point.sample(1).tolist()) == (1, [[1, 2]])
 
 
+def test_a_long_wait_for_volumes_is_foretold(monkeypatch):
+    monkeypatch.setattr("conefold.queries.volumes._PATIENCE", 0)
+    monkeypatch.setattr("conefold.queries.volumes._TRIAL", 1)
+    found = cf.preimage(cf.Network([cf.Layer(np.eye(2, 6))]), cf.Box(0, 0.5), cf.Box(-1, 1))
+    with pytest.warns(UserWarning, match="estimate_share"):
+        assert found.share() == pytest.approx(0.75**2)
+
+
 def test_many_inputs():
     net, box = random_net(0, [400, 3, 2]), cf.Box(-0.01, 0.01)
     median = np.median(net(uniform(400) / 100)[:, 0])

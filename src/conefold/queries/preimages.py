@@ -20,7 +20,7 @@ from conefold.queries.problem import VOLUME_LIMIT
 from conefold.queries.region import Convex
 from conefold.queries.running import check_count
 from conefold.queries.targets import Target
-from conefold.queries.volumes import check_bounded, share_of, volume_of_tasks
+from conefold.queries.volumes import check_bounded, share_of, volume_of_tasks, volumes_of
 from conefold.search.walker import Task
 from conefold.sets import Domain, Polyhedron
 
@@ -171,15 +171,8 @@ class Preimage:
     @cached_property
     def _volumes(self) -> Floats:
         volumes, full = np.zeros(len(self)), self.dimensions == self._problem.flat.dimension
-        if full.any() and self._problem.chart.dimension > VOLUME_LIMIT:
-            raise InputError(
-                f"volumes are computed in up to {VOLUME_LIMIT} dimensions, and this domain has "
-                f"{self._problem.flat.dimension}; use estimate_share() (--sample), or a Slice"
-            )
         if full.any():
-            volumes[full] = (
-                self._faces if full.all() else self._faces.take(np.flatnonzero(full))
-            ).measures
+            volumes[full] = volumes_of(self._faces.take(np.flatnonzero(full)))
         return volumes
 
     def _require_complete(self, what: str) -> None:

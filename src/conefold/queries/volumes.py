@@ -1,17 +1,23 @@
 """The volume of a domain, and of the cells that a search has yet to visit."""
 
 import math
+import warnings
 
 import numpy as np
 
+from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.queries import geometry
 from conefold.queries.faces import Faces
-from conefold.queries.problem import VERTICES_ARE_FASTER, Problem
+from conefold.queries.problem import VERTICES_ARE_FASTER, VOLUME_LIMIT, Problem
+from conefold.search.entries import working_time
 from conefold.search.records import Batch, Goal, Request
 from conefold.search.tasks import Search
 from conefold.search.walker import Task
+
+_TRIAL = 16  # parts that are timed
+_PATIENCE = 120  # seconds
 
 
 def domain_face(problem: Problem) -> Faces:
@@ -49,6 +55,27 @@ def check_bounded(problem: Problem) -> None:
             "the domain is unbounded, so nothing is a share of it or can be drawn from it "
             "uniformly; give a bounded domain, such as Box(lower, upper) (--box)"
         )
+
+
+def volumes_of(parts: Faces) -> Floats:
+    """(parts,), for parts of the domain's own dimension. A long wait is foretold."""
+    problem = parts.problem
+    if problem.chart.dimension > VOLUME_LIMIT:
+        raise InputError(
+            f"volumes are computed in up to {VOLUME_LIMIT} dimensions, and this domain has "
+            f"{problem.flat.dimension}; use estimate_share() (--sample), or a Slice"
+        )
+    if problem.chart.dimension > VERTICES_ARE_FASTER and len(parts) > _TRIAL**2:
+        started = working_time()
+        tried = parts.take(np.linspace(0, len(parts) - 1, _TRIAL, dtype=np.int64)).measures
+        seconds = (working_time() - started) * len(parts) / len(tried) / parts.workers
+        if seconds > _PATIENCE:
+            warnings.warn(
+                f"the volumes of {len(parts):,} parts in {problem.flat.dimension} dimensions take "
+                f"about {seconds / 60:,.0f} minutes; estimate_share() (--sample) takes a moment",
+                stacklevel=1,
+            )
+    return parts.measures
 
 
 def volume_of_tasks(problem: Problem, tasks: list[Task]) -> float:
