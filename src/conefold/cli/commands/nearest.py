@@ -14,7 +14,6 @@ from conefold.errors import Incomplete
 if TYPE_CHECKING:
     from conefold.arrays import Floats
     from conefold.cli.starts import Starts
-    from conefold.network import Network
     from conefold.queries import Nearest
 
 _MOST_CHANGES = 40  # lines for one point; --json has them all
@@ -68,12 +67,13 @@ def command(
 
     starts = find_starts(net, where, point)
     target = parse_outputs(net, ("--to", to), ("--outputs", outputs)) or None
-    keywords = search.keywords | {"logits": logits, "scales": starts.scales(scales)}
-    keywords["frozen"] = starts.features(frozen or [])
+    units, held = starts.scales(scales), starts.features(frozen or [])
+    keywords: dict[str, Any] = {"frozen": held, "scales": units, "logits": logits}
+    keywords |= search.keywords
     answers: Any = nearest(net, starts.points, starts.domain, float(norm), target, **keywords)
 
     each = [
-        {"row": row, **_describe(net, starts, start, found)}
+        {"row": row, **_describe(starts, start, found, units)}
         for row, start, found in zip(starts.rows, starts.points, answers, strict=True)
     ]
     n_late = sum(facts["status"] == "timeout" for facts in each)
@@ -90,14 +90,15 @@ def command(
 
 
 def _describe(
-    net: "Network", starts: "Starts", start: "Floats", found: "Nearest"
+    starts: "Starts", start: "Floats", found: "Nearest", scales: "Floats | None"
 ) -> dict[str, Any]:
     import numpy as np
 
     def class_at(point: "Floats") -> str:
-        return class_names(net)[int(net.predict(starts.inputs(point)))]
+        return class_names(starts.net)[int(starts.net.predict(starts.inputs(point)))]
 
     end = start if found.point is None else found.point
+    scaled = (end - start) / (1.0 if scales is None else scales)
     return {
         "status": found.status,
         "distance": found.distance,
@@ -106,7 +107,13 @@ def _describe(
         "to": None if found.point is None else class_at(end),
         "point": found.point,
         "changes": [
-            {"feature": starts.names[index], "index": index, "from": start[index], "to": end[index]}
+            {
+                "feature": starts.names[index],
+                "index": index,
+                "from": start[index],
+                "to": end[index],
+                "scaled": scaled[index],
+            }
             for index in np.flatnonzero(end != start).tolist()
         ],
     }
@@ -145,7 +152,7 @@ def _lines_of_many(each: list[dict[str, Any]]) -> list[str]:
 
 
 def _largest(changes: Sequence[dict[str, Any]], count: int) -> list[dict[str, Any]]:
-    return sorted(changes, key=lambda it: -abs(it["to"] - it["from"]))[:count]
+    return sorted(changes, key=lambda it: -abs(it["scaled"]))[:count]
 
 
 def _distance(facts: dict[str, Any]) -> str:
