@@ -60,6 +60,7 @@ def check_found(found, expected, x, norm, scales=1.0):
         *[("duplicated", "oblique_slice", 2, 2), ("final_relu", "cone", 2, 1)],
         *[("rescaled", "flat_polyhedron", 2, 2), ("sparse", "fixed_inputs", 2, np.inf)],
         *[("bias_free", "tiny", 2, 2), ("integer", "huge", 2, 2), ("random", "thin", 2, 2)],
+        *[("ternary", "polytope", 6, 2), ("final_relu", "cube", 6, 2), ("mixed", "space", 7, 2)],
     ],
 )
 @pytest.mark.parametrize("seed", [0])
