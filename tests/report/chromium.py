@@ -36,8 +36,7 @@ class Browser:
     def open(self, path, size=DESKTOP):
         self.resize(*size)
         self.complaints()
-        self.address = path.resolve().as_uri()
-        self.driver.get(self.address)
+        self.driver.get(path.resolve().as_uri())
         self.settle()
         return self
 

@@ -27,15 +27,17 @@ _MOST_SAMPLES, _FEWEST_SAMPLES = 100_000, 1_000
 
 
 class Census(NamedTuple):
-    regions: int | None  # None if no search was made
+    regions: int
     complete: bool  # or else there are more regions
     shares: Floats | None  # (classes,), of the window if the domain is unbounded
     samples: int  # that the shares are estimated from; 0 if they are exact
     extremes: tuple[float, float] | None  # of a scalar output
 
 
-def take_census(subject: Subject, effort: Effort) -> Census:
+def take_census(subject: Subject, effort: Effort, n_seen: int) -> Census:
+    """`n_seen` regions are known already, from a picture."""
     regions, complete = _count(subject, effort)
+    regions = regions if complete else max(regions, n_seen)
     extremes = _extremes(subject, effort) if subject.is_scalar and complete else None
     return Census(regions, complete, *_shares(subject, effort, complete), extremes)
 
@@ -64,14 +66,14 @@ def n_samples(network: Network, most: int, fewest: int) -> int:
     return int(np.clip(limits.SAMPLING_WORK // (work + 32 * network.n_inputs), fewest, most))
 
 
-def _count(subject: Subject, effort: Effort) -> tuple[int | None, bool]:
+def _count(subject: Subject, effort: Effort) -> tuple[int, bool]:
     net, size = subject.network, subject.dimension
     if net.n_units * size > limits.SEARCH_SIZE:
         effort.omit(
             f"The regions of the whole domain were not counted: {counted(net.n_units, 'unit')} in "
             f"{counted(size, 'dimension')} are too many to search."
         )
-        return None, False
+        return 0, False
     share = 0.35 if size <= VOLUME_LIMIT else 0.1  # up there, a count is quick or hopeless
     try:
         return count_regions(net, subject.problem.domain, **effort.keywords(share)), True

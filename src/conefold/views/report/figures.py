@@ -16,7 +16,7 @@ from conefold.views.report.subject import Subject
 def about(subject: Subject, *contents: Content) -> Element:
     """An element whose figures all show this subject, and share its names and its network."""
     net = subject.network
-    outputs = ["output"] if net.n_outputs == 1 else subject.class_names
+    outputs = ["logit" if net.head else "output"] if net.n_outputs == 1 else subject.class_names
     model = {
         "inputs": subject.input_names,
         "outputs": outputs,

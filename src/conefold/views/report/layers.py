@@ -10,7 +10,7 @@ import numpy as np
 
 from conefold.arrays import Floats
 from conefold.cones import Trace, trace
-from conefold.cones.survey import survey
+from conefold.cones.survey import MAX_RANK_WORK, survey
 from conefold.cones.traces import cell_text
 from conefold.errors import InputError
 from conefold.network import Network
@@ -126,7 +126,8 @@ def _diagnosis(
     net = subject.network
     try:
         sizes = [(layer.n_inputs, layer.n_outputs) for layer in net.layers]
-        if sum(a * b * min(a, b) for a, b in sizes) > limits.RANK_WORK:
+        works = [a * b * min(a, b) for a, b in sizes]
+        if sum(work for work in works if work <= MAX_RANK_WORK) > limits.RANK_WORK:
             raise InputError("the layers are too wide for their ranks to be found quickly")
         surveys, found = survey(net), trace(net, X, labels)
     except InputError as error:
@@ -153,12 +154,14 @@ def _table(found: Trace, cones: dict[str, str | None]) -> list[Content]:
     counts = [key for key in _COLUMNS if any(row[key] is not None for row in summaries)]
     keys = ["layer", "width", "rank", "condition", *counts]
     headings = ["", *keys[1:4], *(_COLUMNS[key][0] for key in counts), "its cone"]
-    rows = [
+    rows: list[list[Content]] = [
         [*(cell_text(row[key]) for key in keys), tag("span.words", cones.get(row["layer"]))]
         for row in summaries
     ]
     legend = " ".join("{}: {}.".format(*_COLUMNS[key]).capitalize() for key in counts)
     note = "Layers count from 0, affine ones too, each of which is taken together with the next."
+    if any(row["rank"] is None and row["layer"] != "clip" for row in summaries):
+        note += " Very wide layers are given without rank and cone."
     return [tag("div.scroll", table(headings, rows)), tag("p.caption", f"{note} {legend}")]
 
 

@@ -1,7 +1,7 @@
 """How much a report computes and draws. Past any of these it does less, and says so."""
 
 SECONDS = 30.0  # for all searches together, unless the caller sets a limit
-POLYGONS = 150_000  # on the one plane of a 2-D domain; slices get half as many each
+POLYGONS = 200_000  # on all planes together
 TRIANGLES = 250_000
 WEIGHTS = 600_000  # that the page holds to work out a region's formula
 POINTS = 5_000  # of the data, on a picture

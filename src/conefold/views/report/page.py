@@ -41,7 +41,7 @@ def write_page(path: Path, title: str, contents: Iterable[Content]) -> None:
         version=conefold.__version__,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         title=as_html(tag("title", title)),
-        style=_asset("page.css"),
+        style=_asset("page.css") + _asset("figures.css"),
         main=as_html(tag("main", tag("h1", title), *contents)),
         script=script,
     )

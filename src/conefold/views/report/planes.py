@@ -25,15 +25,17 @@ from conefold.views.report.effort import Effort
 from conefold.views.report.packing import as_shares
 from conefold.views.report.slicing import Cut
 from conefold.views.report.subject import Subject
+from conefold.views.report.windows import close_up
 from conefold.views.style import PALETTE
 
-_ZOOMS = (1, 2, 4, 16, 128, 4096)  # tried in turn, until the regions are few enough
+_MOST_ZOOM = 2**16
 _MOST_GRAPHS = len(PALETTE)
 
 
 class Plane(NamedTuple):
     cut: Cut
     regions: int
+    polygons: int  # a region that the boundary crosses has several
     pieces: int | None  # of the boundary; None if time ran out
     remarks: list[str]  # what is left out
     drawing: dict[str, Any] | None  # for the script; None if nothing was found in time
@@ -42,23 +44,22 @@ class Plane(NamedTuple):
 def map_plane(subject: Subject, cut: Cut, effort: Effort, share: float, most: int) -> Plane:
     """Search a cut for at most `most` polygons, in about a `share` of the time that is left."""
     called = f"The slice “{cut.title}”" if cut.title else "The domain"
-    reason, is_late = "", False
-    for zoom in _ZOOMS:
-        box = cut.box
-        if zoom > 1:
-            box = Box(*(cut.focus + (end - cut.focus) / zoom for end in (box.lower, box.upper)))
+    reason, is_late, zoom = "", False, 1
+    while zoom <= _MOST_ZOOM:
+        box = close_up(cut.box, cut.focus, zoom)
         domain = subject.cut(cut.origin, cut.directions, box, cut.names)
         problem = contest(subject.network, domain)
         cells, timed_out = _search(problem, effort.options(share / 2), most)
         if cells is not None:
             break
         is_late |= timed_out
+        zoom *= max(4, zoom) if timed_out else max(2, zoom // 4)  # a try that is late costs most
         reason = "takes too long to search" if is_late else f"has more than {most:,} polygons"
     else:
         remark = effort.omit(
             f"{called} {reason}, even close up, and is not drawn.", for_time=is_late
         )
-        return Plane(cut, 0, None, [remark], None)
+        return Plane(cut, 0, 0, None, [remark], None)
 
     remarks = []
     if zoom > 1:
@@ -76,7 +77,7 @@ def map_plane(subject: Subject, cut: Cut, effort: Effort, share: float, most: in
     if len(subject.X) > limits.POINTS:
         remarks.append(f"{limits.POINTS:,} of the {counted(len(subject.X), 'row')} are drawn.")
     drawing["boundary"] = as_shares(ends, box)
-    return Plane(cut, len(drawing["gradients"]), pieces, remarks, drawing)
+    return Plane(cut, len(drawing["gradients"]), len(cells.faces), pieces, remarks, drawing)
 
 
 def bending_layers(network: Network) -> list[int]:
@@ -139,12 +140,12 @@ def _gradient_norms(problem: Problem, patterns: Words) -> Floats:
     """(regions,): the most that the logits move, in length, for a unit step on the plane."""
     layers, layout, norms = problem.network.layers, problem.layout, []
     size = problem.flat.dimension
-    steps = problem.inputs(np.eye(size), 0.0) @ layers[0].weight.T
+    steps = np.asarray(problem.inputs(np.eye(size), 0.0) @ layers[0].weight.T)
     for rows in stepping.chunks(problem, len(patterns), size):
         on = split_pattern(layers, layout.unpack(patterns[rows]))
         slopes = steps * np.where(on[0], 1.0, layers[0].slope)[:, None]
         for layer, is_on in zip(layers[1:], on[1:], strict=True):
-            unbent = slopes.reshape(-1, layer.n_inputs) @ layer.weight.T
+            unbent = np.asarray(slopes.reshape(-1, layer.n_inputs) @ layer.weight.T)
             gains = np.where(is_on, 1.0, layer.slope)[:, None]
             slopes = unbent.reshape(-1, size, layer.n_outputs) * gains
         norms.append(np.linalg.norm(slopes, 2, axis=(1, 2)))

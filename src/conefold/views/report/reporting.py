@@ -24,7 +24,7 @@ from conefold.views.report.effort import Effort
 from conefold.views.report.layers import layers_section
 from conefold.views.report.packing import n_weights
 from conefold.views.report.page import check_path, section, write_page
-from conefold.views.report.planes import map_plane
+from conefold.views.report.planes import Plane, map_plane
 from conefold.views.report.slicing import choose_cuts
 from conefold.views.report.solids import mesh_boundary
 from conefold.views.report.subject import Subject
@@ -62,8 +62,9 @@ def report(
     target, network = check_path(path), as_network(net)
     subject = make_subject(network, domain, points, labels, names)
     effort = Effort(workers, timeout, progress)
-    pictures = _pictures(subject, effort)
-    census = take_census(subject, effort)
+    planes = _map_planes(subject, effort)
+    pictures = _pictures(subject, planes, effort)
+    census = take_census(subject, effort, max(plane.regions for plane in planes))
     layers = layers_section(subject, effort)
     if title is None:
         title = Path(net).name if isinstance(net, str | os.PathLike) else "A network's geometry"
@@ -95,25 +96,33 @@ def make_subject(
     return Subject(problem, X, placed, as_names(names, "names", network.n_inputs))
 
 
-def _pictures(subject: Subject, effort: Effort) -> list[Element]:
+def _map_planes(subject: Subject, effort: Effort) -> list[Plane]:
+    """The first slice may take most of the polygons, but leaves some for each of the others."""
+    cuts, room = choose_cuts(subject), limits.POLYGONS
+    planes: list[Plane] = []
+    for index, cut in enumerate(cuts, start=1):
+        most = room - (len(cuts) - index) * limits.POLYGONS // 5
+        planes.append(map_plane(subject, cut, effort, 0.6 if len(cuts) == 1 else 0.3, most))
+        room -= planes[-1].polygons
+    return planes
+
+
+def _pictures(subject: Subject, planes: list[Plane], effort: Effort) -> list[Element]:
     if n_weights(subject.network) > limits.WEIGHTS:
         effort.omit(
             f"Regions come without their patterns and formulas: the network has more than "
             f"{limits.WEIGHTS:,} weights, which the page would have to hold."
         )
-    cuts = choose_cuts(subject)
-    if subject.dimension <= 2:
-        plane = map_plane(subject, cuts[0], effort, 0.6, limits.POLYGONS)
-        return [section("Regions and boundary", figures.plane_figure(subject, plane))]
-
-    most = limits.POLYGONS // len(cuts)
-    planes = [map_plane(subject, cut, effort, 0.3, most) for cut in cuts]
     panels = [figures.plane_figure(subject, plane) for plane in planes]
+    if subject.dimension <= 2:
+        return [section("Regions and boundary", *panels)]
+
+    titles = [plane.cut.title for plane in planes]
     caveat = (
         f"A slice is a plane through the domain's {subject.dimension:,} dimensions. Its picture is "
         "exact, but tells nothing of what lies off that plane."
     )
-    slices = section("Slices", tag("p", caveat), figures.tabs([cut.title for cut in cuts], panels))
+    slices = section("Slices", tag("p", caveat), figures.tabs(titles, panels))
     if subject.dimension > 3:
         return [slices]
     return [section("The boundary", figures.solid_figure(mesh_boundary(subject, effort))), slices]

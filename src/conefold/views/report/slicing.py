@@ -75,12 +75,15 @@ def _anchor(subject: Subject) -> tuple[Floats, str]:
     if len(rows):
         widths = subject.window.upper - subject.window.lower
         best = np.abs((places - np.median(places, axis=0)) / widths).sum(axis=1).argmin()
-        return places[best], f"row {rows[best]} of the data, the one nearest to the median,"
+        return places[best], f"{_row(subject, rows[best])} of the data, the one nearest the median,"
     middle, probes = subject.middle, subject.random_places(_PROBES)
     own = _winners(subject, middle[None])[0]
     others = probes[_winners(subject, probes) != own]
     if not len(others) or _sees_a_change(subject, middle, probes):
-        return middle, "the middle of the domain" if subject.is_bounded else "the part's middle"
+        return (
+            middle,
+            "the middle of the domain" if subject.is_bounded else "the middle of the part shown",
+        )
     line = np.linspace(middle, others[0], _PROBES)
     return line[np.argmax(_winners(subject, line) != own)], "a point near the boundary"
 
@@ -98,12 +101,12 @@ def _through_data(subject: Subject) -> list[Cut]:
     cuts = []
     if len(rows) >= 3:
         picks = _three_of(subject, places)
-        called = [f"row {row}" for row in rows[picks]]
+        called = [_row(subject, row) for row in rows[picks]]
         with suppress(InputError):  # the rows may be in line
             plane = Slice.through(*places[picks])
             where = (
-                f"The plane through {listed(called)} of the data, counted from 0. They are the "
-                "first that the network decides differently, as far as there are such."
+                f"The plane through {listed(called)} of the data, counted from 0. They are "
+                "picked from different classes of the network's, as far as it has such."
             )
             cuts.append(_as_cut("Through three rows", where, plane, names_through(called)))
         with suppress(InputError):
@@ -146,6 +149,10 @@ def _rows_inside(subject: Subject) -> tuple[Integers, Floats]:
         return rows, places
     inside = subject.problem.domain.contains(subject.problem.flat.embed(places))
     return rows[inside], places[inside]
+
+
+def _row(subject: Subject, row: int) -> str:
+    return f"{'projected ' * bool(subject.points.projected[row])}row {row}"
 
 
 def _winners(subject: Subject, places: Floats) -> Integers:

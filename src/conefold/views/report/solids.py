@@ -8,13 +8,13 @@ import numpy as np
 
 from conefold.errors import Incomplete
 from conefold.queries import boundary
-from conefold.sets import Box
 from conefold.views.report import limits
 from conefold.views.report.effort import Effort
 from conefold.views.report.packing import as_shares
 from conefold.views.report.subject import Subject
+from conefold.views.report.windows import close_up
 
-_ZOOMS = (1, 2, 4, 16)
+_ZOOMS = (1, 2, 8, 64)
 
 
 class Solid(NamedTuple):
@@ -26,14 +26,11 @@ class Solid(NamedTuple):
 
 def mesh_boundary(subject: Subject, effort: Effort) -> Solid:
     """The mesh in the window; or, if that is too much, in a smaller box about its middle."""
-    window, reason, is_late = subject.window, "", False
+    reason, is_late = "", False
     for zoom in _ZOOMS:
-        ends = (
-            subject.middle + (end - subject.middle) / zoom for end in (window.lower, window.upper)
-        )
-        box = window if zoom == 1 else Box(*ends)
+        box = close_up(subject.window, subject.middle, zoom)
         try:
-            edge = boundary(subject.network, subject.part(box), **effort.keywords(0.3))
+            edge = boundary(subject.network, subject.part(box), **effort.keywords(0.45))
         except Incomplete:
             reason, is_late = "takes too long to find", True
             continue

@@ -110,7 +110,7 @@ def _lift(cone: Cone, X: Floats, y: Integers) -> dict[str, Any]:
 
 
 def _facts(subject: Subject, plane: Plane, effort: Effort) -> dict[str, str]:
-    net, shares = subject.network, take_census(subject, effort).shares
+    net, shares = subject.network, take_census(subject, effort, plane.regions).shares
     right = int(np.sum(net.predict(subject.X) == subject.points.groups))
     return {
         "ReLU units": number(net.n_units),

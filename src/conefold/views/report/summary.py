@@ -16,6 +16,7 @@ from conefold.views.report.census import Census
 from conefold.views.report.subject import Subject
 
 _MOST_CLASSES = 12
+_MANY_DIMENSIONS = 20
 
 
 def summary(subject: Subject, census: Census, omissions: list[str]) -> Element:
@@ -36,7 +37,7 @@ def _network(subject: Subject) -> str:
     inputs = counted(net.n_inputs, "input")
     if subject.given_names or net.feature_names:
         inputs += f" ({listed(subject.input_names)})"
-    elif len(net.input_shape) > 1:
+    elif sum(size > 1 for size in net.input_shape) > 1:
         inputs += f" ({' × '.join(map(str, net.input_shape))})"
     head = f", followed by a {net.head.replace('_', '-')}" if net.head else ""
     outputs = counted(net.n_outputs, "output")
@@ -81,6 +82,10 @@ def _domain(subject: Subject) -> str:
         for index, tie in sorted(zip(flat.tied.tolist(), flat.ties.tolist(), strict=True))
         if not any(tie[:-1])
     ]
+    if (cut := problem.slice) is not None:
+        still = np.flatnonzero(~cut.directions.any(axis=0))
+        fixed += [f"{subject.input_names[i]} = {number(cut.origin[i])}" for i in still]
+        fixed = fixed if len(fixed) <= _MANY_DIMENSIONS else []
     held = f", at {listed(fixed)}" if fixed else ""
     ranges = _ranges(subject.axis_names, subject.window)
     if subject.is_bounded:
@@ -102,10 +107,12 @@ def _ranges(names: list[str], box: Box) -> str:
 
 def _findings(subject: Subject, census: Census) -> list[Content]:
     found: list[Content] = []
-    if census.regions is not None:
-        count = counted(max(census.regions, 1), "linear region")
+    if census.regions == 1 and census.complete:
+        found += ["The whole domain is ", tag("strong", "one linear region"), ". "]
+    elif census.regions > 1:
+        count = counted(census.regions, "linear region")
         found += [
-            "The network cuts the domain into " if census.regions > 1 else "The domain holds ",
+            "The network cuts the domain into ",
             tag("strong", f"exactly {count}" if census.complete else f"at least {count}"),
             ": convex pieces, on each of which it is one affine formula. ",
         ]
@@ -156,5 +163,7 @@ def _shares(subject: Subject, census: Census) -> Element | None:
             f"Estimated from {census.samples:,} uniform points; with 95% confidence, each is "
             f"within {math.ceil(10 * margin) / 10:g} percentage points."
         )
+        if subject.dimension > _MANY_DIMENSIONS:
+            method += " In so many dimensions, such points are nothing like real data."
     title = "Share of the domain" if subject.is_bounded else "Share of the part shown"
     return tag("div.shares", tag("h3", title), table([], rows), tag("p.caption", method))

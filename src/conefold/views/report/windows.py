@@ -33,7 +33,9 @@ def choose_window(problem: Problem, places: Floats) -> Box:
     if len(places):
         spans = np.ptp(places, axis=0)
         middle = places.min(axis=0) + spans / 2
-        half = np.where(spans > 0, (0.5 + _MARGIN) * spans, half)
+        if spans.any():  # an input that never varies, as at an image's rim, gets no more than most
+            usual = np.median(spans[spans > 0] / half[spans > 0]) / 2
+            half = np.where(spans > 0, (0.5 + _MARGIN) * spans, min(usual, 1.0) * half)
     low, high = np.clip([middle - half, middle + half], lower, upper)
     missed = low == high  # the domain lies elsewhere, so show its near end
     low, high = np.clip([low - missed * half, high + missed * half], lower, upper)
@@ -41,6 +43,12 @@ def choose_window(problem: Problem, places: Floats) -> Box:
         low = np.minimum(low, flat.centre - flat.room)
         high = np.maximum(high, flat.centre + flat.room)
     return Box(np.where(ranged, lower, low), np.where(ranged, upper, high))
+
+
+def close_up(box: Box, focus: Floats, zoom: int) -> Box:
+    """The box, shrunk by a factor towards a place in it."""
+    ends = (focus + (end - focus) / zoom for end in (box.lower, box.upper))
+    return box if zoom == 1 else Box(*ends)
 
 
 def influence(problem: Problem, X: Floats) -> Floats:
@@ -54,7 +62,7 @@ def influence(problem: Problem, X: Floats) -> Floats:
     rows = np.zeros_like(values)
     np.put_along_axis(rows, ranks, np.array([1.0, -1.0])[: ranks.shape[1]], axis=1)
     for layer, gain in zip(net.layers[::-1], gains[::-1], strict=True):
-        rows = (rows * gain) @ layer.weight
+        rows = np.asarray((rows * gain) @ layer.weight)
     return np.asarray(np.abs(_on_places(problem, rows)).mean(axis=0))
 
 
@@ -103,7 +111,7 @@ def _first_folds(problem: Problem, layers: Sequence[Layer]) -> tuple[Floats, Flo
     units = units[:: 1 + len(units) // _MOST_FOLDS]
     rows, offsets = dense(last.weight[units]), last.bias[units]
     for layer in layers[-2::-1]:
-        rows, offsets = rows @ layer.weight, offsets + rows @ layer.bias
+        rows, offsets = np.asarray(rows @ layer.weight), offsets + rows @ layer.bias
     origin = problem.inputs(problem.flat.embed(np.zeros((1, problem.flat.dimension))))[0]
     normals = _on_places(problem, rows)
     cuts = normals.any(axis=1)

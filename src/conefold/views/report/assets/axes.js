@@ -6,21 +6,51 @@ const HEADROOM = 0.08; // above and below a graph
 function drawAxes(context, view) {
   const { part, across, down, drawing } = view;
   const floor = MARGIN.top + down;
-  Object.assign(context, { strokeStyle: QUIET, lineWidth: 1 }).strokeRect(MARGIN.left, MARGIN.top, across, down);
-  const inView = (axis, start) => [start, start + part.side].map((share) => view.coordinate(axis, share));
+  Object.assign(context, { strokeStyle: QUIET, lineWidth: 1 }).strokeRect(
+    MARGIN.left,
+    MARGIN.top,
+    across,
+    down,
+  );
+  const inView = (axis, start) =>
+    [start, start + part.side].map((share) => view.coordinate(axis, share));
   const [left, right] = inView(0, part.x);
-  for (const { value, text } of ticksBetween(left, right, across / 75)) {
+  for (const { value, text } of ticksBetween(left, right, across / 65)) {
     const x = MARGIN.left + ((value - left) / (right - left)) * across;
-    strokePath(context, [[x, floor], [x, floor + 4]], QUIET, 1);
-    drawText(context, text, Math.min(x, view.width - context.measureText(text).width / 2), floor + 14);
+    strokePath(
+      context,
+      [
+        [x, floor],
+        [x, floor + 4],
+      ],
+      QUIET,
+      1,
+    );
+    drawText(
+      context,
+      text,
+      Math.min(x, view.width - context.measureText(text).width / 2),
+      floor + 14,
+    );
   }
-  drawText(context, drawing.axes[0], MARGIN.left + across / 2, floor + 34, { colour: INK, most: across });
+  drawText(context, drawing.axes[0], MARGIN.left + across / 2, floor + 34, {
+    colour: INK,
+    most: across,
+  });
   if (view.tiling.isLine && !drawing.levels) return;
 
   const [low, high] = view.tiling.isLine ? graphRange(...drawing.levelRange) : inView(1, part.y);
-  for (const { value, text } of ticksBetween(low, high, down / 60)) {
+  for (const { value, text } of ticksBetween(low, high, down / 45)) {
     const y = floor - ((value - low) / (high - low)) * down;
-    strokePath(context, [[MARGIN.left, y], [MARGIN.left - 4, y]], QUIET, 1);
+    strokePath(
+      context,
+      [
+        [MARGIN.left, y],
+        [MARGIN.left - 4, y],
+      ],
+      QUIET,
+      1,
+    );
     drawText(context, text, MARGIN.left - 7, y, { align: "right", most: MARGIN.left - 22 });
   }
   context.rotate(-Math.PI / 2);

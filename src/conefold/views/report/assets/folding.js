@@ -22,7 +22,9 @@ class FoldingView {
       const radius = dotRadius(groups.length, side);
       for (const row of this.order) {
         const at = 2 * (stop * groups.length + row);
-        const [x, y] = [places[at], 1 - places[at + 1]].map((share) => side * (0.06 + 0.88 * share));
+        const [x, y] = [places[at], 1 - places[at + 1]].map(
+          (share) => side * (0.06 + 0.88 * share),
+        );
         drawDot(context, x, y, radius, groups[row], colours[groups[row]], "#ffffff66");
       }
     });

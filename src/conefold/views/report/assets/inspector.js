@@ -3,16 +3,25 @@
 const MOST_TERMS = 8; // a longer formula keeps only its largest terms
 const LARGEST_TERMS = 4;
 const MOST_FORMULAS = 5;
+const LONGEST_NAME = 30; // of an axis, for it to be repeated
 const MOST_SQUARES = 256; // units of one layer
 
 /** `spot` has the cell, its region, and the coordinates `at` of the pointer. */
 function describeSpot(spot, { drawing, model, tiling, layers }) {
   const { areas } = tiling.after(layers);
-  const place = drawing.axes.map((axis, k) => `${axis.replace(/ \(input units.*/, "")} = ${spot.texts[k]}`);
+  const place = drawing.axes.every((axis) => axis.length <= LONGEST_NAME)
+    ? drawing.axes.map((axis, k) => `${axis} = ${spot.texts[k]}`).join(", ")
+    : `(${spot.texts.join(", ")})`;
   const parts = [
-    make("h3", `Region ${spot.region.toLocaleString("en-US")}${spot.isKept ? " (click again to let go)" : ""}`),
-    make("p", "At ", place.join(", "), ": ", make("strong", model.classes.names[tiling.winners[spot.cell]])),
-    make("p.quiet", `The region covers ${formatNumber(100 * areas[spot.region], 2)}% of the whole picture.`),
+    make(
+      "h3",
+      `Region ${spot.region.toLocaleString("en-US")}${spot.isKept ? " (click again to let go)" : ""}`,
+    ),
+    make("p", "At ", place, ": ", make("strong", model.classes.names[tiling.winners[spot.cell]])),
+    make(
+      "p.quiet",
+      `The region covers ${formatNumber(100 * areas[spot.region], 2)}% of the whole picture.`,
+    ),
   ];
   if (!model.layers) return parts;
 
@@ -21,11 +30,18 @@ function describeSpot(spot, { drawing, model, tiling, layers }) {
     spot.at.reduce((sum, along, k) => sum + along * drawing.directions[k * size + i], start),
   );
   const { logits, states } = evaluate(model.layers, input);
-  parts.push(make("h3", model.head ? `Formula, before the ${model.head.replace("_", "-")}` : "Formula"));
-  if (layers < tiling.depth) parts.push(make("p.quiet", "Add all layers to get one formula for a region."));
+  parts.push(
+    make("h3", model.head ? `Formula, before the ${model.head.replace("_", "-")}` : "Formula"),
+  );
+  if (layers < tiling.depth)
+    parts.push(make("p.quiet", "Add all layers to get one formula for a region."));
   else parts.push(...formulas(model, logits, states));
-  const patterns = model.bending.slice(0, layers).map((index) => patternRow(index, states[index].pattern));
-  return patterns.length ? [...parts, make("h3", "Pattern: the dark units are on"), ...patterns] : parts;
+  const patterns = model.bending
+    .slice(0, layers)
+    .map((index) => patternRow(index, states[index].pattern));
+  return patterns.length
+    ? [...parts, make("h3", "Pattern: the dark units are on"), ...patterns]
+    : parts;
 }
 
 /** The outputs in their order; or if they are many, the leading ones. */
@@ -48,12 +64,16 @@ function asSum({ weights, constant }, names) {
   const shown = used.length <= MOST_TERMS ? used : used.sort(bySize).slice(0, LARGEST_TERMS);
   const signed = (value) => `${value < 0 ? "−" : "+"}\u00a0${formatNumber(Math.abs(value))}`;
   const terms = shown.map((i) => `${signed(weights[i])}·${names[i]}`);
-  if (shown.length < used.length) terms.push(`+ (${counted(used.length - shown.length, "smaller weight")})`);
+  if (shown.length < used.length)
+    terms.push(`+ (${counted(used.length - shown.length, "smaller weight")})`);
   return [...terms, signed(constant)].join(" ").replace(/^\+\s/, "").replace(/^−\s/, "−");
 }
 
 function patternRow(index, pattern) {
-  const squares = make("div", ...pattern.slice(0, MOST_SQUARES).map((isOn) => make(isOn ? "i.on" : "i")));
+  const squares = make(
+    "div",
+    ...pattern.slice(0, MOST_SQUARES).map((isOn) => make(isOn ? "i.on" : "i")),
+  );
   const tally = `${pattern.filter(Boolean).length} of ${counted(pattern.length, "unit")} on`;
   Object.assign(squares, { title: tally, role: "img", ariaLabel: tally });
   if (pattern.length > MOST_SQUARES) squares.append(make("p.quiet", `… ${tally}`));

@@ -4,7 +4,9 @@ class LiftView extends OrbitView {
   constructor(figure, drawing) {
     super(figure);
     this.drawing = drawing;
-    const entries = drawing.names.map((name, group) => dotEntry(name, group, [drawing.colours[group]]));
+    const entries = drawing.names.map((name, group) =>
+      dotEntry(name, group, [drawing.colours[group]]),
+    );
     figure.querySelector(".key").append(...entries);
     this.reset();
   }

@@ -5,8 +5,16 @@ const FONT = "12px system-ui, 'Liberation Sans', sans-serif";
 // Groups differ in shape as well as in colour. Each entry is the number of corners, the turn of
 // the first one, and how far every other corner reaches.
 const SHAPES = [
-  [12, 0, 1], [4, 0.125, 1], [3, 0, 1], [4, 0, 1], [3, 0.5, 1],
-  [8, 0, 0.45], [8, 0.125, 0.45], [3, 0.75, 1], [3, 0.25, 1], [10, 0, 0.5],
+  [12, 0, 1],
+  [4, 0.125, 1],
+  [3, 0, 1],
+  [4, 0, 1],
+  [3, 0.5, 1],
+  [8, 0, 0.45],
+  [8, 0.125, 0.45],
+  [3, 0.75, 1],
+  [3, 0.25, 1],
+  [10, 0, 0.5],
 ].map(([count, turn, waist]) =>
   Array.from({ length: count }, (_, i) => {
     const angle = 2 * Math.PI * (turn + i / count);
@@ -18,7 +26,8 @@ const SHAPES = [
 /** The canvas's context, cleared, and sharp at this size. */
 function freshContext(canvas, width, height) {
   const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
-  if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
   const context = canvas.getContext("2d");
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, width, height);
@@ -37,7 +46,8 @@ function strokePath(context, points, colour, width) {
 
 function drawDot(context, x, y, radius, group, fill, rim = "#ffffffb0") {
   context.beginPath();
-  for (const [a, b] of SHAPES[group % SHAPES.length]) context.lineTo(x + radius * a, y + radius * b);
+  for (const [a, b] of SHAPES[group % SHAPES.length])
+    context.lineTo(x + radius * a, y + radius * b);
   context.closePath();
   context.strokeStyle = rim;
   context.lineWidth = radius / 2.5;
@@ -63,15 +73,21 @@ function dotEntry(name, group, look) {
 }
 
 function dataKey(groups, shown) {
-  return keyEntries(distinct(shown), (group) => {
-    const name = groups.names[group];
-    return dotEntry(name ? `labelled ${name}` : "data", group, dotLook(groups, group));
-  });
+  const entry = (group) =>
+    dotEntry(groups.names[group] || "unlabelled", group, dotLook(groups, group));
+  return shown.length ? [make("span.quiet", "Data:"), ...keyEntries(distinct(shown), entry)] : [];
 }
 
 /** Text about its middle, on a white halo if it lies on a picture. */
-function drawText(context, text, x, y, { colour = QUIET, align = "center", halo = false, most } = {}) {
+function drawText(
+  context,
+  text,
+  x,
+  y,
+  { colour = QUIET, align = "center", halo = false, most } = {},
+) {
   Object.assign(context, { textAlign: align, textBaseline: "middle", fillStyle: colour });
-  if (halo) Object.assign(context, { strokeStyle: "white", lineWidth: 3 }).strokeText(text, x, y, most);
+  if (halo)
+    Object.assign(context, { strokeStyle: "white", lineWidth: 3 }).strokeText(text, x, y, most);
   context.fillText(text, x, y, most);
 }

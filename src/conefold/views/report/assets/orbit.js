@@ -29,7 +29,9 @@ class OrbitView extends View {
     const [level, steep] = [Math.cos(this.tilt), Math.sin(this.tilt)];
     const seen = new Float64Array(places.length);
     for (let i = 0; i < places.length; i += 3) {
-      const x = places[i] - 0.5, y = places[i + 1] - 0.5, z = places[i + 2] - 0.5;
+      const x = places[i] - 0.5,
+        y = places[i + 1] - 0.5,
+        z = places[i + 2] - 0.5;
       const away = sin * x + cos * y;
       seen[i] = (sharpness * this.width) / 2 + size * (cos * x - sin * y);
       seen[i + 1] = (sharpness * this.height) / 2 - size * (level * z + steep * away);

@@ -56,7 +56,10 @@ class PlaneView extends View {
   toPixel(x, y) {
     const { part } = this;
     const up = this.tiling.isLine ? y : (y - part.y) / part.side;
-    return [MARGIN.left + ((x - part.x) / part.side) * this.across, MARGIN.top + (1 - up) * this.down];
+    return [
+      MARGIN.left + ((x - part.x) / part.side) * this.across,
+      MARGIN.top + (1 - up) * this.down,
+    ];
   }
 
   fromPixel(x, y) {
@@ -75,7 +78,11 @@ class PlaneView extends View {
 
   point(x, y, isClick) {
     if (this.spot?.isKept && !isClick) return;
-    const isInside = x >= MARGIN.left && x < MARGIN.left + this.across && y > MARGIN.top && y <= MARGIN.top + this.down;
+    const isInside =
+      x >= MARGIN.left &&
+      x < MARGIN.left + this.across &&
+      y > MARGIN.top &&
+      y <= MARGIN.top + this.down;
     const before = this.spot;
     this.select(isInside ? this.fromPixel(x, y) : null, isClick);
     if (before?.isKept && before.region === this.spot?.region) this.select(this.spot.shares, false);
@@ -97,7 +104,10 @@ class PlaneView extends View {
       const at = this.drawing.axes.map((_, axis) => this.coordinate(axis, shares[axis]));
       const texts = at.map((value, axis) => {
         const seen = this.part.side * (this.coordinate(axis, 1) - this.coordinate(axis, 0));
-        return formatNumber(value, clamp(4 + Math.floor(Math.log10(Math.abs(value) / seen)), 3, 17));
+        return formatNumber(
+          value,
+          clamp(4 + Math.floor(Math.log10(Math.abs(value) / seen)), 3, 17),
+        );
       });
       this.spot = { shares, cell, region, layers, outline, at, texts, isKept };
     }
@@ -116,7 +126,8 @@ class PlaneView extends View {
     context.beginPath();
     context.rect(MARGIN.left, MARGIN.top, this.across, this.down);
     context.clip();
-    if (isMoving && this.overview && this.part !== this.drawn) this.paste(context, this.overview, { x: 0, y: 0, side: 1 });
+    if (isMoving && this.overview && this.part !== this.drawn)
+      this.paste(context, this.overview, { x: 0, y: 0, side: 1 });
     this.paste(context, this.raster.canvas, this.drawn);
     if (this.isOn("boundary")) this.drawBoundary(context);
     if (this.tiling.isLine) this.drawGraphs(context);
@@ -138,10 +149,13 @@ class PlaneView extends View {
     const { colours, key } = shadeCells(shade, tiling, layers, drawing, model);
     Object.assign(this, { shade, layers, colours, overview: null });
     const count = counted(tiling.after(layers).areas.length, "region");
-    form.querySelector("output").textContent = `After ${layers} of ${counted(tiling.depth, "layer")}: ${count}`;
+    form.querySelector("output").textContent =
+      `After ${layers} of ${counted(tiling.depth, "layer")}: ${count}`;
     const notes = dataKey(model.groups, drawing.groups ?? []);
     if (drawing.projected?.includes(1)) notes.push(make("div", PROJECTED));
-    form.querySelector(".key").replaceChildren(...key, ...(notes.length ? [make("div"), ...notes] : []));
+    form
+      .querySelector(".key")
+      .replaceChildren(...key, ...(notes.length ? [make("div"), ...notes] : []));
     if (this.spot) this.select(this.spot.shares, this.spot.isKept);
   }
 
@@ -216,10 +230,19 @@ class PlaneView extends View {
     const radius = dotRadius(groups.length * this.part.side, this.across);
     const isMixed = projected.includes(1);
     groups.forEach((group, i) => {
-      const place = this.tiling.isLine ? [points[i], HEADROOM / 2] : [points[2 * i], points[2 * i + 1]];
+      const place = this.tiling.isLine
+        ? [points[i], HEADROOM / 2]
+        : [points[2 * i], points[2 * i + 1]];
       const [fill, rim] = dotLook(model.groups, group);
       const isLarge = isMixed && !projected[i];
-      drawDot(context, ...this.toPixel(...place), isLarge ? 7 : radius, group, fill, isLarge ? INK : rim);
+      drawDot(
+        context,
+        ...this.toPixel(...place),
+        isLarge ? 7 : radius,
+        group,
+        fill,
+        isLarge ? INK : rim,
+      );
     });
   }
 

@@ -31,7 +31,10 @@ class Raster {
    */
   fill(corners, start, stop, owner) {
     const { spans, owners, values, width, height } = this;
-    let top = Infinity, bottom = -Infinity, left = Infinity, right = -Infinity;
+    let top = Infinity,
+      bottom = -Infinity,
+      left = Infinity,
+      right = -Infinity;
     for (let i = start; i < stop; i += 3) {
       left = Math.min(left, corners[i]);
       right = Math.max(right, corners[i]);
@@ -52,11 +55,16 @@ class Raster {
       else this.trace(corners, j, i);
     }
     for (let row = first; row < last; row++) {
-      const from = spans[4 * row], to = spans[4 * row + 2];
+      const from = spans[4 * row],
+        to = spans[4 * row + 2];
       const slope = (spans[4 * row + 3] - spans[4 * row + 1]) / (to - from);
       const end = Math.min(width, Math.ceil(to - 0.5)) | 0;
       let x = Math.min(width, Math.max(0, Math.ceil(from - 0.5))) | 0;
-      for (let value = spans[4 * row + 1] + slope * (x + 0.5 - from); x < end; x++, value += slope) {
+      for (
+        let value = spans[4 * row + 1] + slope * (x + 0.5 - from);
+        x < end;
+        x++, value += slope
+      ) {
         const pixel = row * width + x;
         if (value >= values[pixel]) {
           values[pixel] = value;
@@ -69,7 +77,8 @@ class Raster {
   /** Widen the rows' spans to the edge from corner `upper` to corner `lower`. */
   trace(corners, upper, lower) {
     const { spans } = this;
-    const top = corners[upper + 1], bottom = corners[lower + 1];
+    const top = corners[upper + 1],
+      bottom = corners[lower + 1];
     const last = Math.min(this.height, Math.ceil(bottom - 0.5));
     for (let row = Math.max(0, Math.ceil(top - 0.5)); row < last; row++) {
       const along = (row + 0.5 - top) / (bottom - top);

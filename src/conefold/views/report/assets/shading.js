@@ -15,8 +15,10 @@ function shadeCells(shade, tiling, layers, drawing, model) {
       const grain = ((Math.imul(region[cell], 0x9e3779b1) >>> 24) / 255 - 0.5) * 2 * GRAIN;
       colours[cell] = mix(bases[winner], WHITE, paleness + grain * (1 - paleness));
     });
-    const entry = (k) => make("span", swatch(mix(bases[k], WHITE, paleness)), model.classes.names[k]);
-    return { colours, key: keyEntries(distinct(tiling.winners), entry) };
+    const entry = (k) =>
+      make("span", swatch(mix(bases[k], WHITE, paleness)), model.classes.names[k]);
+    const shown = tiling.isLine && drawing.levels ? [...bases.keys()] : distinct(tiling.winners);
+    return { colours, key: keyEntries(shown, entry) };
   }
   if (shade === "output") {
     const ends = drawing.levelRange.map((end) => formatNumber(end));
@@ -33,9 +35,15 @@ function shadeCells(shade, tiling, layers, drawing, model) {
     const colour = onRamp((logarithms[owner] - low) / (high - low));
     colours[cell] = tiling.isLine ? mix(colour, WHITE, 0.4) : colour;
   });
-  const title = isSize ? "Share of the whole picture" : `Steepest slope of the ${outputTitle(model)}`;
-  const text = (end) => (isSize ? `${formatNumber(100 * 10 ** end, 2)}%` : formatNumber(10 ** end, 3));
-  return { colours, key: [rampKey(`${title}, on a log scale`, `${text(low)} or less`, text(high))] };
+  const title = isSize
+    ? "Share of the whole picture"
+    : `Steepest slope of the ${outputTitle(model)}`;
+  const text = (end) =>
+    isSize ? `${formatNumber(100 * 10 ** end, 2)}%` : formatNumber(10 ** end, 3);
+  return {
+    colours,
+    key: [rampKey(`${title}, on a log scale`, `${text(low)} or less`, text(high))],
+  };
 }
 
 function outputTitle(model) {
@@ -76,7 +84,8 @@ function roomiestPlaces({ owners, width, height }, winners) {
   for (let j = 0; j < GRID; j++) {
     for (let i = 0; i < GRID; i++) {
       const winner = classAt(i, j);
-      const sideAt = (a, b) => (a >= 0 && b >= 0 && classAt(a, b) === winner ? sides[b * GRID + a] : 0);
+      const sideAt = (a, b) =>
+        a >= 0 && b >= 0 && classAt(a, b) === winner ? sides[b * GRID + a] : 0;
       const side = 1 + Math.min(sideAt(i - 1, j), sideAt(i, j - 1), sideAt(i - 1, j - 1));
       sides[j * GRID + i] = side;
       if (winner !== undefined && side / GRID > (best.get(winner)?.room ?? 0)) {

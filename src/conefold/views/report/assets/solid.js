@@ -39,7 +39,8 @@ class SolidView extends OrbitView {
     const corners = new Float64Array(9);
     raster.clear(sharpness * this.width, sharpness * this.height);
     for (let face = 0; face < tints.length; face++) {
-      const first = sides[2 * face], second = sides[2 * face + 1];
+      const first = sides[2 * face],
+        second = sides[2 * face + 1];
       if (!isShown[first] && !isShown[second]) continue;
       for (let i = 0; i < 9; i++) corners[i] = seen[3 * faces[3 * face + ((i / 3) | 0)] + (i % 3)];
       const light = lighting(corners);
@@ -68,8 +69,15 @@ class SolidView extends OrbitView {
   drawBox(context, inFront) {
     const { axes, lower, upper } = this.drawing;
     axes.forEach((name, axis) => {
-      const edges = [[0, 0], [0, 1], [1, 0], [1, 1]].map((others) =>
-        this.projectEach([0, 1].map((end) => [...others.slice(0, axis), end, ...others.slice(axis)])),
+      const edges = [
+        [0, 0],
+        [0, 1],
+        [1, 0],
+        [1, 1],
+      ].map((others) =>
+        this.projectEach(
+          [0, 1].map((end) => [...others.slice(0, axis), end, ...others.slice(axis)]),
+        ),
       );
       const middle = ([from, to], k) => (from[k] + to[k]) / 2;
       for (const edge of edges) {
@@ -85,7 +93,13 @@ class SolidView extends OrbitView {
         const [x, y] = [0, 1].map((k) => edge[0][k] + along * (edge[1][k] - edge[0][k]));
         const [dx, dy] = outward.map((step) => step / Math.hypot(...outward));
         const left = x + dx * (half + 8);
-        drawText(context, text, this.isZoomed ? left : clamp(left, half, this.width - half), y + 14 * dy, { colour, halo: true });
+        drawText(
+          context,
+          text,
+          this.isZoomed ? left : clamp(left, half, this.width - half),
+          y + 14 * dy,
+          { colour, halo: true },
+        );
       };
       write(formatNumber(lower[axis]), 0.08, QUIET);
       write(formatNumber(upper[axis]), 0.92, QUIET);
@@ -99,9 +113,15 @@ class SolidView extends OrbitView {
  * normal in the cube points away from the reader: the canvas is a mirror image, as y runs down.
  */
 function lighting(c) {
-  const ax = c[3] - c[0], ay = c[4] - c[1], az = c[5] - c[2];
-  const bx = c[6] - c[0], by = c[7] - c[1], bz = c[8] - c[2];
-  const x = ay * bz - az * by, y = az * bx - ax * bz, z = ax * by - ay * bx;
+  const ax = c[3] - c[0],
+    ay = c[4] - c[1],
+    az = c[5] - c[2];
+  const bx = c[6] - c[0],
+    by = c[7] - c[1],
+    bz = c[8] - c[2];
+  const x = ay * bz - az * by,
+    y = az * bx - ax * bz,
+    z = ax * by - ay * bx;
   const cosine = (x * LIGHT[0] + y * LIGHT[1] + z * LIGHT[2]) / Math.sqrt(x * x + y * y + z * z);
   return z > 0 ? Math.max(cosine, 0.01) : Math.min(cosine, -0.01);
 }

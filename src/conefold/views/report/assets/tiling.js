@@ -30,7 +30,8 @@ class Tiling {
   after(layers) {
     if (!this.partitions[layers]) {
       const region = new Int32Array(this.length);
-      const firsts = [], areas = [];
+      const firsts = [],
+        areas = [];
       for (let cell = 0; cell < this.length; cell++) {
         if (!cell || this.partings[cell] < layers) {
           firsts.push(cell);
@@ -46,11 +47,14 @@ class Tiling {
 
   area(cell) {
     const { corners } = this;
-    const start = 2 * this.starts[cell], stop = 2 * this.starts[cell + 1];
-    const x = corners[start], y = corners[start + 1];
+    const start = 2 * this.starts[cell],
+      stop = 2 * this.starts[cell + 1];
+    const x = corners[start],
+      y = corners[start + 1];
     let twice = 0;
     for (let i = start + 2; i + 2 < stop; i += 2) {
-      twice += (corners[i] - x) * (corners[i + 3] - y) - (corners[i + 2] - x) * (corners[i + 1] - y);
+      twice +=
+        (corners[i] - x) * (corners[i + 3] - y) - (corners[i + 2] - x) * (corners[i + 1] - y);
     }
     return Math.abs(twice) / 2;
   }

@@ -19,7 +19,9 @@ class View {
     this.form.addEventListener("submit", (event) => event.preventDefault());
     this.form.addEventListener("input", () => this.update());
     for (const name of ["in", "out", "reset"]) {
-      figure.querySelector(`button[name=${name}]`).addEventListener("click", () => this.command(name));
+      figure
+        .querySelector(`button[name=${name}]`)
+        .addEventListener("click", () => this.command(name));
     }
   }
 

@@ -1,0 +1,237 @@
+"""What a report holds, checked against forward passes and against the other questions."""
+
+import re
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pages import HOSTILE, Page, area, inputs, places, polygons, random_net, signs
+from shared_files import shared
+from typer.testing import CliRunner
+
+import conefold as cf
+from conefold.cli.app import make_app
+from conefold.views.markup import percent
+from conefold.views.report import limits
+
+NET = random_net(2, 10, 8, 6, 3, feature_names=["speed", "height"], class_names=list("LSR"))
+SQUARE = cf.Box([-2, -1], [2, 3])
+
+
+@pytest.fixture
+def report(tmp_path):
+    return lambda net, domain=None, **options: Page(
+        cf.report(net, domain, tmp_path / "page.html", workers=1, **options)
+    )
+
+
+def centres(plane):
+    return inputs(plane, np.array([corners.mean(axis=0) for corners in polygons(plane)]))
+
+
+def check_winners(net, plane):
+    assert np.array_equal(plane["winners"], net.predict(centres(plane)))
+
+
+def test_the_plane_is_the_exact_partition(report):
+    (plane,) = report(NET, SQUARE).drawings["plane"]
+    check_winners(NET, plane)
+    assert sum(map(area, polygons(plane))) == pytest.approx(SQUARE.volume, rel=1e-7)
+    found, edge = cf.regions(NET, SQUARE), cf.boundary(NET, SQUARE)
+    norms = np.linalg.norm(found.affine_maps()[0], 2, axis=(1, 2))
+    assert 10 ** plane["gradients"] == pytest.approx(norms, rel=1e-5)
+    ends = places(plane, "boundary").reshape(-1, 2, 2)
+    assert np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).sum() == pytest.approx(edge.measure())
+
+
+def test_partings_give_the_regions_after_each_layer(report):
+    (plane,) = report(NET, SQUARE).drawings["plane"]
+    by_layer = signs(NET, centres(plane))
+    for depth in (1, 2, 3):
+        patterns = np.hstack(by_layer[:depth])
+        starts = np.append(True, (patterns[1:] != patterns[:-1]).any(axis=1))
+        assert np.array_equal(plane["partings"] < depth, starts)
+        assert starts.sum() == len(np.unique(patterns, axis=0))
+
+
+@pytest.mark.parametrize("decision", ["max", "min"])
+def test_the_words(report, decision):
+    net, X = replace(NET, decision=decision), np.random.default_rng(0).uniform(-1, 2, (50, 2))
+    labels = net.predict(X)
+    labels[:7] = (labels[:7] + 1) % 3
+    text = report(net, SQUARE, points=X, labels=labels).text
+    assert "2 inputs (speed and height) through 24 ReLUs in 3 layers" in text
+    assert ("smallest output wins" in text) == (decision == "min")
+    assert f"exactly {cf.count_regions(net, SQUARE)} linear regions" in text
+    assert "43 of 50 rows" in text
+    assert cf.trace(net, X, np.array(net.class_names)[labels]).verdict in text
+    for name, found in zip(net.class_names, cf.class_preimages(net, SQUARE), strict=True):
+        assert name + percent(found.share()) in text
+    assert "Left out" not in text
+
+
+def test_three_dimensions_get_a_mesh_and_stated_slices(report):
+    net, cube = random_net(3, 8, 8, 3, seed=5), cf.Box([-3, -2, -1], [1, 2, 5])
+    page, edge = report(net, cube), cf.boundary(net, cube)
+    (mesh,) = page.drawings["solid"]
+    drawn = places(mesh, "vertices")[mesh["faces"].reshape(-1, 3)]
+    assert drawn == pytest.approx(edge.vertices[edge.faces], abs=1e-4)
+    assert len(page.drawings["plane"]) == 3
+    for plane in page.drawings["plane"]:
+        check_winners(net, plane)
+        (held,) = np.flatnonzero(~plane["directions"].reshape(2, 3).any(axis=0))
+        stated = re.search(rf"vary, at x{held} = (\S+?)\.(?!\d)", page.text)[1]
+        assert float(stated.replace("−", "-")) == pytest.approx(plane["origin"][held], rel=1e-5)
+
+
+def test_slices_vary_the_inputs_that_matter(report):
+    net = random_net(6, 8, 3)
+    first = cf.Layer(net.layers[0].weight * [1e-3, 1, 1e-3, 1, 1e-3, 1], net.layers[0].bias)
+    page = report(replace(net, layers=[first, net.layers[1]]), cf.Box(-1, 1))
+    pairs = sorted(plane["axes"] for plane in page.drawings["plane"])
+    assert pairs == [["x1", "x3"], ["x1", "x5"], ["x3", "x5"]]
+
+
+def test_many_inputs_are_sliced_through_data_and_shares_are_estimated(report):
+    net, X = random_net(30, 6, 3), np.random.default_rng(0).normal(size=(40, 30))
+    page = report(net, points=X)
+    rows = re.search(r"through row (\d+), row (\d+) and row (\d+)", page.text).groups()
+    plane = page.drawings["plane"][0]
+    on_it = inputs(plane, places(plane, "points")[plane["projected"] == 0])
+    assert on_it == pytest.approx(X[sorted(map(int, rows))], abs=1e-6)
+    assert "Estimated from" in page.text
+    assert "unbounded" in page.text
+
+
+TRIANGLE = cf.Polyhedron([[-1, 0], [0, -1], [1, 1]], [1, 1, 1])
+FAR_AWAY = cf.Network([cf.Layer(np.eye(2) * [1e-6, 1e6], [-500, 7], slope=1), *NET.layers])
+SITUATIONS = {
+    "line": (random_net(1, 6, 3), None, "1 dimension and is unbounded"),
+    "fixed input": (random_net(3, 6, 2), cf.Box([0, 0, 0.5], [1, 1, 0.5]), "at x2 = 0.5"),
+    "triangle": (NET, TRIANGLE, "a polyhedron of 2"),
+    "far half-space": (random_net(4, 5, 2), cf.Polyhedron([[1, 1, 1, 1]], [-50]), "unbounded"),
+    "slice": (random_net(3, 6, 2), cf.Slice.along([0, 7, 0], [0, 2], SQUARE), "at x1 = 7"),
+    "endless slice": (random_net(3, 6, 2), cf.Slice([0, 0, 1], [[1, 1, 0], [0, 1, 1]]), "u0 from"),
+    "scaled inputs": (FAR_AWAY, None, "where the first layer folds"),
+    "affine": (random_net(2, 2), None, "one linear region"),
+    "sigmoid": (random_net(2, 6, 1, head="sigmoid"), SQUARE, "class 1 where its logit is above"),
+    "many classes": (random_net(2, 6, 40), SQUARE, "28 more"),
+    "leaky": (
+        cf.Network([cf.Layer(np.eye(2), slope=0.1), NET.layers[0]]),
+        SQUARE,
+        "no diagnosis of cones: layer 0 of the network has leaky 0.1 units",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+def test_any_network_and_domain(report, name):
+    net, domain, words = SITUATIONS[name]
+    page = report(net, domain)
+    assert words in page.text
+    assert page.drawings["folding"]
+    for plane in page.drawings["plane"]:
+        check_winners(net, plane)
+        if domain is not None and not isinstance(domain, cf.Slice):
+            assert domain.contains(centres(plane)).all()
+
+
+def test_the_window_finds_the_folds_whatever_the_units(report):
+    (plane,) = report(FAR_AWAY).drawings["plane"]
+    assert len(plane["gradients"]) > cf.count_regions(NET) / 2
+
+
+def test_a_regressor_gets_its_values(report):
+    net = random_net(2, 8, 1)
+    page = report(net, SQUARE)
+    (plane,) = page.drawings["plane"]
+    (low, high), values = plane["levelRange"], net(places(plane, "corners")).ravel()
+    assert low + plane["levels"] * (high - low) == pytest.approx(values, abs=1e-5)
+    stated = re.search(r"runs from (\S+) to (\S+)\. ", page.text.replace("−", "-")).groups()
+    assert list(map(float, stated)) == pytest.approx([values.min(), values.max()], rel=1e-5)
+
+
+def test_past_a_limit_it_draws_less_and_says_so(report, monkeypatch):
+    for name, value in {"POLYGONS": 100, "TRIANGLES": 60, "WEIGHTS": 10, "POINTS": 5}.items():
+        monkeypatch.setattr(limits, name, value)
+    net = random_net(3, 10, 10, 3)
+    page = report(net, cf.Box(-2, 2), points=np.random.default_rng(0).normal(size=(9, 3)))
+    assert 0 < sum(len(plane["counts"]) for plane in page.drawings["plane"]) <= 100
+    assert all(len(mesh["faces"]) <= 3 * 60 for mesh in page.drawings.get("solid", []))
+    assert page.drawings["subject"][0]["layers"] is None
+    for words in ("only a close-up", "more than 60 triangles", "10 weights", "5 of the 9 rows"):
+        assert words in page.text
+    assert f"exactly {cf.count_regions(net, cf.Box(-2, 2)):,} linear" in page.text
+
+
+def test_without_time_the_page_says_what_it_lacks(tmp_path, monkeypatch):
+    net, path = random_net(3, 40, 40, 40, 3), tmp_path / "page.html"
+    with pytest.raises(cf.Incomplete, match="says what it lacks") as caught:
+        cf.report(net, cf.Box(-2, 2), path, timeout=0)
+    text = Page(caught.value.partial).text
+    assert "exactly" not in text
+    assert "Time ran out" in text
+    assert "Estimated from" in text
+    monkeypatch.setattr(limits, "SECONDS", 0.0)  # the limit that nobody asked for is no error
+    assert "Time ran out" in Page(cf.report(net, cf.Box(-2, 2), path)).text
+
+
+def test_names_stay_text(report):
+    names = [HOSTILE, "\ud800\u202e$style"]
+    net = random_net(2, 4, 2, class_names=names)
+    page = report(net, SQUARE, names=names, title=HOSTILE, points=np.eye(2), labels=[HOSTILE, "?"])
+    assert "img" not in dict(page.tags)
+    assert page.text.count(HOSTILE) >= 4
+    assert page.drawings["subject"][0]["inputs"] == [HOSTILE, r"\ud800\u202e$style"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"path": "model.onnx"}, "end the name with .html"),
+        ({"path": "nowhere/page.html"}, "does not exist"),
+        ({"domain": cf.Box(1, 1)}, "single point"),
+        ({"points": np.eye(3)}, "shape"),
+        ({"labels": [0]}, "give points too"),
+        ({"names": ["one"]}, "names"),
+        ({"timeout": -1}, "timeout"),
+    ],
+)
+def test_bad_arguments(options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(cf.InputError, match=message):
+        cf.report(NET, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def run(line):
+    return CliRunner().invoke(make_app(), shlex.split(line), catch_exceptions=False)
+
+
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random_net(2, 6, 2).save("net.npz")
+    (tmp_path / "data.csv").write_text("dose,age,kind\n1,2,a\n3,1,b\n0,0,a\n")
+    assert run("report net.npz --data data.csv --target kind").stdout.startswith(
+        "wrote report.html"
+    )
+    page = Page(tmp_path / "report.html")
+    assert "net.npz" in page.text
+    assert page.drawings["plane"][0]["axes"] == ["dose", "age"]
+    assert page.drawings["subject"][0]["groups"]["names"] == ["a", "b"]
+    assert run("report net.npz --out page.png").exit_code == 2
+    random_net(3, 40, 40, 40, 3).save("large.npz")
+    assert run("report large.npz --timeout 0 --out late.html").exit_code == 3
+    assert "Left out" in Page(tmp_path / "late.html").text
+
+
+def test_collision_avoidance_needs_no_option(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS", 600.0)  # however busy the machine is
+    model = shared("public/nnet/HCAS_rect_v6_pra0_tau00_25HU_3000.nnet")
+    assert run(shlex.join(["report", str(model), "--out", str(tmp_path / "a.html")])).exit_code == 0
+    page = Page(tmp_path / "a.html")
+    assert "exactly 111,254 linear regions" in page.text
+    assert "class 0 on 95.3% of the domain" in page.text
+    assert "Left out" not in page.text
+    assert (len(page.drawings["solid"]), len(page.drawings["plane"])) == (1, 3)
