@@ -1,6 +1,7 @@
 // Elements and numbers. Names come from a user's files, so they only ever become text nodes.
 
 const MOST_KEYS = 24;
+const FORMATS = []; // by number of digits; making one takes far longer than using it
 
 /** An element such as make("p.quiet", "text", child). */
 function make(kind, ...contents) {
@@ -15,8 +16,9 @@ function formatNumber(value, digits = 4) {
   const rounded = Number(value.toPrecision(digits)) + 0;
   const size = Math.abs(rounded);
   const isPlain = size === 0 || (size >= 1e-4 && size < 10 ** Math.max(6, digits));
+  FORMATS[digits] ??= new Intl.NumberFormat("en-US", { maximumSignificantDigits: digits });
   const text = isPlain
-    ? rounded.toLocaleString("en-US", { maximumSignificantDigits: digits })
+    ? FORMATS[digits].format(rounded)
     : rounded.toExponential().replace("e+", "e");
   return text.replaceAll("-", "−");
 }
