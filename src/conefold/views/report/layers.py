@@ -81,7 +81,8 @@ def folding_figure(net: Network, X: Floats, groups: Any, look: dict[str, Any]) -
         for name, values in stops
     )
     caption = (
-        "A layer wider than 2 is shown along the two directions in which its points vary most."
+        "A layer wider than 2 is shown along the two directions in which its points vary most. "
+        "A larger dot is several points in one place."
     )
     if len(stops) < len({*bending_layers(net), len(net.layers) - 1}) + 1:
         caption += " Only some of the layers are shown."

@@ -15,19 +15,30 @@ class FoldingView {
   }
 
   resize() {
-    const { places, colours, groups } = this.drawing;
+    const { colours, groups } = this.drawing;
     this.figure.querySelectorAll(".panels canvas").forEach((canvas, stop) => {
       const side = canvas.clientWidth;
       const context = freshContext(canvas, side, side);
       const radius = dotRadius(groups.length, side);
-      for (const row of this.order) {
-        const at = 2 * (stop * groups.length + row);
-        const [x, y] = [places[at], 1 - places[at + 1]].map(
-          (share) => side * (0.06 + 0.88 * share),
-        );
-        drawDot(context, x, y, radius, groups[row], colours[groups[row]], "#ffffff66");
+      for (const { x, y, group, count } of this.piles(stop)) {
+        const [left, top] = [x, 1 - y].map((share) => side * (0.06 + 0.88 * share));
+        const size = radius + Math.log10(count);
+        drawDot(context, left, top, size, group, colours[group], "#ffffff66");
       }
     });
     this.figure.ariaBusy = "false";
+  }
+
+  /** The rows of a group that lie in one place after a layer, with their number. */
+  piles(stop) {
+    const { places, groups } = this.drawing;
+    const piles = new Map();
+    for (const row of this.order) {
+      const [x, y] = places.subarray(2 * (stop * groups.length + row));
+      const key = `${x} ${y} ${groups[row]}`;
+      if (!piles.has(key)) piles.set(key, { x, y, group: groups[row], count: 0 });
+      piles.get(key).count++;
+    }
+    return piles.values();
   }
 }

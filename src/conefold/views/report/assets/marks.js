@@ -63,7 +63,7 @@ function dotRadius(count, side) {
 /** The fill and rim of a group's dots on top of classes. Only a class gets a class's colour. */
 function dotLook(groups, group) {
   if (!groups.areClasses) return ["white", INK];
-  return [asCss(mix(fromHex(groups.colours[group]), DARK, 0.2))];
+  return [asCss(mix(fromHex(groups.colours[group]), DARK, 0.3))];
 }
 
 function dotEntry(name, group, look) {

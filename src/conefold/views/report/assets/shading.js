@@ -29,7 +29,7 @@ function shadeCells(shade, tiling, layers, drawing, model) {
   const owners = isSize ? region : tiling.after(tiling.depth).region;
   // A few slivers are far smaller than all else, and a few regions far flatter.
   const sorted = logarithms.filter(Number.isFinite).sort();
-  const low = sorted[Math.floor(sorted.length / 100)] ?? -Infinity;
+  const low = sorted[Math.floor(sorted.length / (isSize ? 10 : 100))] ?? -Infinity;
   const high = sorted.at(-1) ?? -Infinity;
   owners.forEach((owner, cell) => {
     const colour = onRamp((logarithms[owner] - low) / (high - low));
