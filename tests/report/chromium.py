@@ -46,10 +46,12 @@ class Browser:
 
     def settle(self):
         """Wait until every figure in sight is drawn in full."""
-        script = (
+        self.wait_for(
             "return [...document.querySelectorAll('figure')]"
             ".every((figure) => !figure.clientWidth || figure.ariaBusy === 'false')"
         )
+
+    def wait_for(self, script):
         wait = WebDriverWait(self.driver, 60, poll_frequency=0.03)
         wait.until(lambda _: self.run(script) or self._fail_on_errors())
 

@@ -128,7 +128,7 @@ def test_zooming_and_dragging(browser, flat):
     whole = picture(browser.open(flat))
     fixed, other = pointed_at(browser, 300, 200), pointed_at(browser, 400, 200)
     browser.mouse("mouseWheel", PLANE, 300, 200, deltaX=0, deltaY=-400 * np.log(2))
-    browser.run("return new Promise((done) => setTimeout(done, 100))")  # wheels are passed on late
+    browser.wait_for("return document.querySelector('.zoomed')")  # a wheel is passed on late
     assert picture(browser) != whole
     assert pointed_at(browser, 500, 200) == pytest.approx(other, abs=0.02)
     browser.drag(PLANE, (300, 200), (330, 220), (360, 250))

@@ -125,9 +125,9 @@ def _findings(subject: Subject, census: Census) -> list[Content]:
         amount = f"{'about ' * bool(census.samples)}{percent(census.shares[top])} of {place}"
         if winners == 1:
             amount = "every point that was tried" if census.samples else f"all of {place}"
-        verb = "It decides for " if winners == 1 else "Its commonest decision is "
-        verb = "It has " if subject.is_scalar else verb
-        found += [verb, tag("strong", subject.class_names[top]), f" on {amount}."]
+        verb = "It has " if subject.is_scalar else "It decides for "
+        rank = ", the largest share" if winners > 2 else ""
+        found += [verb, tag("strong", subject.class_names[top]), f" on {amount}{rank}."]
     return found
 
 
