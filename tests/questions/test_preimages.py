@@ -57,7 +57,8 @@ def test_bounds_change_nothing(kind, domain, dimension, monkeypatch, seed):
 
 @pytest.mark.parametrize(("size", "decision"), [(2, "max"), (4, "min"), (6, "max")])
 def test_classes_share_out_the_domain(size, decision):
-    net, X = random_net(size, [size, 6 if size < 6 else 3, 5, 3], decision=decision, head="softmax"), uniform(size)
+    widths = [size, 6 if size < 6 else 3, 5, 3]
+    net, X = random_net(size, widths, decision=decision, head="softmax"), uniform(size)
     each = cf.class_preimages(net, cf.Box(-1, 1))
     assert sum(found.share() for found in each) == pytest.approx(1, abs=1e-12)
     for label, found in enumerate(each):
