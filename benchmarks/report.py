@@ -44,7 +44,7 @@ return performance.now() - started;
 
 def cases():
     rng = np.random.default_rng(0)
-    widths = [(2, 128), (128, 128), (128, 128), (128, 128), (128, 5)]
+    widths = [(2, 144), (144, 144), (144, 144), (144, 144), (144, 5)]
     weights = [rng.normal(0, (2 / n) ** 0.5, (m, n)) for n, m in widths]
     net = cf.Network.from_arrays(weights, [rng.normal(0, 0.15, m) for _, m in widths])
     yield "random, 2-D", net, cf.Box(-1, 1)

@@ -35,7 +35,7 @@ def network_html(net: Network) -> str:
         "outputs": _named(net.n_outputs, net.class_names if net.n_outputs > 1 else None),
         "head": net.head,
         "decision": net.decision,
-        "domain": net.domain and str(net.domain),
+        "domain": None if net.domain is None else str(net.domain),
     }
     rows = [
         [f"layer {index}", f"{layer.n_inputs:,}", f"{layer.n_outputs:,}", activation_name(layer)]

@@ -28,7 +28,7 @@ from conefold.views.report.subject import Subject
 from conefold.views.report.windows import close_up
 from conefold.views.style import PALETTE
 
-_MOST_ZOOM = 2**16
+_NEAR, _MOST_ZOOM = 4, 2**16
 _MOST_GRAPHS = len(PALETTE)
 
 
@@ -46,7 +46,7 @@ def map_plane(subject: Subject, cut: Cut, effort: Effort, share: float, most: in
     called = f"The slice “{cut.title}”" if cut.title else "The domain"
     reason, is_late, zoom = "", False, 1
     while zoom <= _MOST_ZOOM:
-        box = close_up(cut.box, cut.focus, zoom)
+        box = close_up(cut.box, cut.focus if zoom <= _NEAR else _aside(subject, cut), zoom)
         domain = subject.cut(cut.origin, cut.directions, box, cut.names)
         problem = contest(subject.network, domain)
         cells, timed_out = _search(problem, effort.options(share / 2), most)
@@ -82,6 +82,14 @@ def map_plane(subject: Subject, cut: Cut, effort: Effort, share: float, most: in
 
 def bending_layers(network: Network) -> list[int]:
     return [index for index, layer in enumerate(network.layers) if layer.can_cut.any()]
+
+
+def _aside(subject: Subject, cut: Cut) -> Floats:
+    """A point beside the focus. Folds often meet at a round point, which no close-up thins out."""
+    box = cut.box
+    point = cut.focus + (box.upper - cut.focus) * np.array([0.031, 0.017])[: len(cut.focus)]
+    is_box = isinstance(subject.cut(cut.origin, cut.directions, box, cut.names).within, Box)
+    return point if is_box else cut.focus
 
 
 def _search(problem: Problem, options: Options, most: int) -> tuple[Cells | None, bool]:
