@@ -44,7 +44,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def _short_stints(monkeypatch):
-    monkeypatch.setattr(cluster, "_SHORTEST", 0.0)
+    monkeypatch.setattr(cluster, "_HANDLING", 0.0)
     monkeypatch.setattr(cluster, "_LONGEST", 0.002)
 
 
@@ -146,7 +146,7 @@ def test_a_client_that_closes_in_mid_run(client, monkeypatch):
         cf.count_regions(NET, CUBE, client=other)
 
 
-@pytest.mark.parametrize("wrong", [4, "", "carrier-pigeon://127.0.0.1:1"])
+@pytest.mark.parametrize("wrong", [4, "", "carrier-pigeon://"])
 def test_what_is_no_cluster(wrong):
     with pytest.raises(cf.InputError, match="address"):
         cf.count_regions(NET, CUBE, client=wrong)

@@ -120,22 +120,20 @@ def test_the_bar_of_a_long_search_tells_the_time(monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", ["regions", "classes", "winner"])
 def test_a_result_that_would_not_fit_stops_early(monkeypatch, name):
-    job, held = questions(network(3, 200, 200, 200, 2, seed=1), cf.Box(-9, 9))[name], []
-    look = room.Watch.__call__
+    job = questions(network(3, 200, 200, 200, 2, seed=1), cf.Box(-9, 9))[name]
     monkeypatch.setattr(room, "_SMALL", 1000)
     monkeypatch.setattr(room, "free_memory", lambda: 4e6)
-    monkeypatch.setattr(room.Watch, "__call__", lambda *a: held.append(a[1].n_bytes) or look(*a))
     with pytest.raises(MemoryError, match=rf"cf\.write_{job.kind} \(--out") as raised:
         job.ask(timeout=HUNG, workers=1)
     assert isinstance(raised.value, cf.ConefoldError)
-    assert held
 
 
 def test_the_stop_comes_long_before_memory_is_full(monkeypatch):
     monkeypatch.setattr(room, "free_memory", lambda: 1e9)
     watch = room.Watch(job_of(pose(ENDLESS, CUBE), Goal.REGIONS))
+    growing = (Standing(0, 0, n, 400 * n, 0, [()]) for n in range(50_000, 250_000, 5_000))
     with pytest.raises(MemoryError, match="GB of memory"):
-        watch(Standing(0, 0, 50_000, 20_000_000, 0, [()]))
+        list(map(watch, growing))
     watch = room.Watch(job_of(pose(MEDIUM, CUBE), Goal.REGIONS))
     watch(Standing(0, 0, 50_000, 20_000_000, 0, [()]))
 

@@ -43,19 +43,21 @@ class Watch:
     """Looks at a search whose records are all to be kept, each time that they have grown."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._next_look, self._next_sample = job, float(_SMALL), 0.0
+        self._job, self._next_look = job, float(_SMALL)
+        self._sizer: Sizer | None = None
 
     def __call__(self, standing: Standing) -> None:
         held = standing.n_bytes
         if held < self._next_look:
             return
-        self._next_look, room = 1.05 * held, free_memory() + held
+        self._next_look, room = 1.1 * held, free_memory() + held
         needed = _PEAK * held
-        if room > needed > max(room / 64, self._next_sample) and standing.unfinished:
-            self._next_sample, sizer = 2 * needed, Sizer(self._job)
-            sizer.begin(standing.unfinished)
-            sizer.work(_SAMPLING)
-            needed *= 1 + sizer.records[0].lower / standing.n_records
+        if room > needed > room / 64 and standing.unfinished:
+            each = needed / standing.n_records
+            sizer = self._sizer = self._sizer or Sizer(self._job)
+            if each * sizer.records[0].upper > room:  # sample on until it is sure to fit, or not to
+                sizer.work(_SAMPLING)
+            needed = max(needed, each * sizer.records[0].lower)
         if needed > room:
             call = _STREAMING.get(self._job.request.goal)
             stream = f"stream it to a file with {call} (--out FILE.parquet), or " if call else ""

@@ -29,8 +29,9 @@ else:
     Cluster = object  # importing Dask takes a second, and it may not be there
 
 STINTS_PER_THREAD = 2  # so that a worker has its next stint at hand
-_SHORTEST, _LONGEST = 0.02, 1.0  # seconds in a stint
-_HAND, _HAND_IN_WINDOW = 256, 12  # the most tasks in one
+_HANDLING = 0.01  # seconds in a stint, for each that is under way
+_LONGEST = 2.0  # seconds in a stint, unless the cluster is so large that it needs more
+_FEWEST_TASKS, _MOST_IN_A_WINDOW, _MOST_TASKS = 5, 12, 256  # in a stint
 _POLL = 0.02
 _CONNECTING = 10  # seconds to wait for a scheduler
 
@@ -46,21 +47,23 @@ class Stint(NamedTuple):
 def deal(ledger: Ledger, n_places: int, elapsed: float) -> list[Stint]:
     """Take waiting tasks out of the ledger, for those of the cluster's places that are free.
 
-    Tasks that follow each other grow in size, so they are dealt round like cards. Within a
-    window, hands are small, which keeps all workers near the front.
+    The tasks that a stint leaves grow in size, and most are tiny. So they are dealt round like
+    cards, several to a hand. Within a window, hands are small, which keeps all near the front.
     """
-    n_free, window = n_places - len(ledger.lent), ledger.window
-    if n_free <= 0 or not (ledger.waiting and ledger.has_room(ledger.waiting[0])):
+    n_busy, n_waiting, window = len(ledger.lent), len(ledger.waiting), ledger.window
+    n_hands = min(n_places - n_busy, n_waiting, max(2, n_waiting // _FEWEST_TASKS))
+    if n_hands <= 0 or not ledger.has_room(ledger.waiting[0]):
         return []
     if not ledger.has_room(max(ledger.waiting)):
-        n_free = 1
-    # While workers stand idle, stints are short, so that the tasks which remain split soon.
-    is_starved = len(ledger.lent) * STINTS_PER_THREAD < n_places
-    seconds = _SHORTEST if is_starved else min(max(elapsed / 20, _SHORTEST), _LONGEST)
+        n_hands = 1
+    # While workers stand idle, stints are short, so that their tasks split soon; but they must not
+    # come back faster than this one thread and the scheduler can deal with them.
+    seconds = _HANDLING * (n_busy + n_hands)
+    if (n_busy + n_hands) * STINTS_PER_THREAD > n_places:
+        seconds = max(seconds, min(elapsed / 10, _LONGEST))
     most_records = 1 << 18 if window is None else 2 * window // n_places + 1
-    tasks = ledger.take(n_free * (_HAND if window is None else _HAND_IN_WINDOW))
-    hands = [tasks[place::n_free] for place in range(min(n_free, len(tasks)))]
-    return [Stint(hand, seconds, most_records) for hand in hands]
+    tasks = ledger.take(n_hands * (_MOST_TASKS if window is None else _MOST_IN_A_WINDOW))
+    return [Stint(tasks[hand::n_hands], seconds, most_records) for hand in range(n_hands)]
 
 
 class ClusterSearch(Search):
@@ -78,7 +81,7 @@ class ClusterSearch(Search):
             if isinstance(client, str):
                 client = stack.enter_context(_connect(client))
             dispatcher = self._spawn(self._dispatch, client)
-            stack.callback(dispatcher.join, _LONGEST)
+            stack.callback(dispatcher.join, 1.0)
             stack.callback(self._stop)
             yield
 
@@ -118,11 +121,9 @@ class ClusterSearch(Search):
         futures += [self._returned.get() for _ in range(self._returned.qsize())]
         reports: list[Report] = client.gather(futures)
         with self._change:
-            for future, report in zip(futures, [] if self._stopped else reports, strict=False):
-                del self._ledger.lent[future]
-                self._ledger.put(report.left)
-                for stretch in report.stretches:
-                    self._ledger.enter(stretch)
+            if not self._stopped:
+                for future, report in zip(futures, reports, strict=True):
+                    self._ledger.take_back(future, report.stretches, report.left)
             self._change.notify_all()
 
 

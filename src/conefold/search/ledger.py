@@ -95,6 +95,13 @@ class Ledger:
             self.n_records, self._n_held = self.n_records + n_records, self._n_held + n_records
             self.n_bytes += sum(array.nbytes for array in stretch.batch)
 
+    def take_back(self, worker: Hashable, stretches: list[Stretch], left: list[Task]) -> None:
+        """Settle up with a worker that has returned all that it was lent."""
+        del self.lent[worker]
+        self.put(left)
+        for stretch in stretches:
+            self.enter(stretch)
+
     def release(self, regardless: bool = False) -> Round:
         """The records that are due, or `regardless` of the gaps between them, all.
 

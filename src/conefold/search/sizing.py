@@ -61,6 +61,7 @@ class Sizer:
     def begin(self, tasks: Sequence[Task]) -> None:
         """Forget all samples, and take further ones below these tasks."""
         self.samples: list[Sample] = []
+        self._descents.state.n_splits = 0
         self._stretches = self._take_samples(tasks)
 
     def work(self, seconds: float) -> None:
@@ -72,7 +73,9 @@ class Sizer:
 
     @property
     def leaves(self) -> Interval:
-        return self._combine([sample.leaves for sample in self.samples])
+        found = self._combine([sample.leaves for sample in self.samples])
+        n_seen = 1.0 + max([self._descents.state.n_splits, *(each.effort for each in self.samples)])
+        return Interval(*(max(bound, float(n_seen)) for bound in found))
 
     @property
     def records(self) -> list[Interval]:
