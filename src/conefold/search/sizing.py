@@ -7,6 +7,7 @@ broader than the last, so that the answer sharpens for as long as one cares to w
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ from conefold.search.walker import Job, Task, Walker
 
 _GROWTH = 1 / 16  # a sample's breadth, as a share of all those before it
 _FEWEST = 24  # fewer samples than this say nothing about the cells that they missed
+_WARMING = 5  # a walker's first stretches are too short to reach many leaves
 
 
 class Interval(NamedTuple):
@@ -143,10 +145,11 @@ class Sizer:
 
 def seconds_per_leaf(job: Job, seconds: float, rng: np.random.Generator) -> float:
     """One core's pace, from short walks at random places that take about `seconds` in all."""
-    walker = Walker(job)
-    deadline, started = time.monotonic() + seconds, time.thread_time()
-    while time.monotonic() < deadline:
+    walker, started = Walker(job), time.thread_time()
+    for n_stretches in itertools.count(1):
         if walker.done or walker.n_leaves:
             walker.start(tuple(rng.integers(2, size=32).tolist()), onward=True)
         walker.advance()
+        if n_stretches >= _WARMING and time.thread_time() - started >= seconds:
+            break
     return (time.thread_time() - started) / max(walker.n_leaves, 1)
