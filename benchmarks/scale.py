@@ -19,8 +19,6 @@ import numpy as np
 import workloads
 
 import conefold as cf
-from conefold.formats.parquet import write_boundary, write_regions
-from conefold.queries import estimate_regions
 from conefold.queries.problem import pose
 from conefold.search import cluster, stints, walker
 from conefold.search.ledger import Bookmark, Ledger
@@ -62,7 +60,7 @@ def write_and_load(write, kind, name):
 
 
 def streaming(name):
-    for write, kind in ((write_regions, cf.Regions), (write_boundary, cf.Boundary)):
+    for write, kind in ((cf.write_regions, cf.Regions), (cf.write_boundary, cf.Boundary)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             yield fresh.submit(write_and_load, write, kind, name).result()
 
@@ -70,11 +68,11 @@ def streaming(name):
 def estimates(budget, n_seeds):
     for name in workloads.names():
         case = problem(name)
-        estimate_regions(*case, budget=0.01)
+        cf.estimate_regions(*case, budget=0.01)
         truth, _, seconds = timed(cf.count_regions, *case, workers=1)
         if seconds < 2 * budget:  # it would be counted in full
             continue
-        found = [estimate_regions(*case, budget=budget, seed=seed) for seed in range(n_seeds)]
+        found = [cf.estimate_regions(*case, budget=budget, seed=seed) for seed in range(n_seeds)]
         n_held = sum(each.lower <= truth <= each.upper for each in found)
         error = np.median([abs(each.count / truth - 1) for each in found])
         width = np.median([each.upper / each.lower for each in found])

@@ -6,7 +6,6 @@ import numpy as np
 import specimens
 
 import conefold as cf
-from conefold.formats import parquet
 
 CUBE = cf.Box(-1, 1)
 HUNG = 120  # seconds: a guard against hanging, not a measurement
@@ -27,7 +26,7 @@ class Job:
         return getattr(cf, self.kind)(*self.arguments, **self.keywords, **options)
 
     def write(self, path, **options):
-        write = getattr(parquet, f"write_{self.kind}")
+        write = getattr(cf, f"write_{self.kind}")
         return write(*self.arguments, path, **self.keywords, **options)
 
     def load(self, path):

@@ -9,7 +9,6 @@ import specimens
 from jobs import CUBE, HUNG, network, questions
 
 import conefold as cf
-from conefold import queries
 from conefold.queries import progress, room
 from conefold.queries.deciding import pose_boundary
 from conefold.queries.problem import pose
@@ -62,7 +61,7 @@ def test_the_bounds_hold_the_pieces_and_the_work_of_a_pruned_search():
 @pytest.mark.parametrize("make", [specimens.random, specimens.ternary])
 def test_a_small_search_is_run_in_full(make):
     for name, job in questions(network(2, 6, 5, 2, make=make), CUBE).items():
-        estimate = getattr(queries, f"estimate_{job.kind}")
+        estimate = getattr(cf, f"estimate_{job.kind}")
         found, truth = estimate(*job.arguments, **job.keywords, budget=HUNG), len(job.ask())
         assert found.lower <= truth <= found.upper
         assert found.lower == found.upper or (make, name) != (specimens.ternary, "regions")
@@ -70,12 +69,12 @@ def test_a_small_search_is_run_in_full(make):
 
 
 def test_too_little_time_gives_no_upper_bound():
-    found = queries.estimate_regions(ENDLESS, CUBE, budget=1e-9)
+    found = cf.estimate_regions(ENDLESS, CUBE, budget=1e-9)
     assert found.upper == math.inf
     assert "at least" in found.describe()
     for budget in (0, math.inf, math.nan, "1"):
         with pytest.raises(cf.InputError, match="in seconds"):
-            queries.estimate_regions(ENDLESS, CUBE, budget=budget)
+            cf.estimate_regions(ENDLESS, CUBE, budget=budget)
 
 
 def test_the_forecast_is_of_what_is_left():
