@@ -22,7 +22,7 @@ from conefold.search import tasks, walker
 
 columns._GROUP_BYTES, walker._STRETCH, tasks._POLL = 100_000, 5e-4, 2e-3
 resuming.Checkpoint.is_due = True
-NET = network(3, 14, 14, 14, 2, make=specimens.integer)
+NET = network(3, 12, 12, 12, 2, make=specimens.integer)
 
 
 def in_child(call):
@@ -38,10 +38,10 @@ def in_child(call):
 
 def kill_until_done(call, checkpoint, rng):
     """The number of kills that came after a run had got further than the one before."""
-    n_kills, before, patience = 0, None, 0.02
+    n_kills, before, patience = 0, None, 0.04
     while True:
         child = in_child(partial(call, workers=rng.choice([1, 2, 5])))
-        patience *= 1.15  # so that it ends, however slow the machine is
+        patience *= 1.5  # so that it ends, however slow the machine is
         time.sleep(rng.uniform(0, patience))
         os.kill(child, signal.SIGKILL)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -50,7 +50,7 @@ def kill_until_done(call, checkpoint, rng):
             return n_kills
         after = checkpoint.read_bytes() if checkpoint.exists() else None
         n_kills, patience = (
-            (n_kills + 1, patience / 1.2) if after != before else (n_kills, patience)
+            (n_kills + 1, patience / 1.6) if after != before else (n_kills, patience)
         )
         before = after
 

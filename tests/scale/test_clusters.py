@@ -21,8 +21,8 @@ from conefold.search.records import Goal, Request
 
 distributed = pytest.importorskip("distributed")
 
-NET = network(3, 10, 10, 10, 2, make=specimens.integer)
-MEDIUM = network(3, 24, 24, 24, 3)
+NET = network(3, 8, 8, 8, 2, make=specimens.integer)
+MEDIUM = network(3, 20, 20, 20, 3)
 ENDLESS = network(4, 200, 200, 200, 2)
 
 

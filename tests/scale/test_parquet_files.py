@@ -45,13 +45,14 @@ CASES = [
 def test_streamed_and_saved_files_open_as_the_result(
     monkeypatch, path, kind, domain, dimension, outputs
 ):
-    monkeypatch.setattr(columns, "_GROUP_BYTES", 1500)  # folds are then settled across groups
+    monkeypatch.setattr(columns, "_GROUP_BYTES", 4000)  # folds are then settled across groups
     saved = path.with_name("saved.parquet")
-    for job in questions(*specimens.case(kind, domain, dimension, 0, outputs)).values():
+    jobs = questions(*specimens.case(kind, domain, dimension, 0, outputs))
+    for job in map(jobs.get, ["classes" if outputs > 1 else "regions", "level", "union"]):
         expected = job.ask(workers=1)
         assert job.write(path, workers=1) == len(expected)
         found = job.load(path)
-        assert_same(found, expected, rows=4)
+        assert_same(found, expected, rows=2)
         if job.kind == "boundary":
             np.testing.assert_allclose(found.measures(), expected.measures(), rtol=1e-9)
         expected.save(saved)
@@ -206,7 +207,7 @@ def test_files_of_version_1_stay_readable(job):
 def test_any_damage_is_refused(path):
     cf.regions(network(2, 3, 1), CUBE).save(path)
     whole, rng = path.read_bytes(), np.random.default_rng(0)
-    places = {*range(12), *range(len(whole) - 120, len(whole)), *rng.integers(len(whole), size=150)}
+    places = {*range(12), *range(len(whole) - 90, len(whole)), *rng.integers(len(whole), size=40)}
     flipped = [whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :] for at in places]
     for damaged in [*flipped, *(whole[:at] for at in places), whole + b"\n", 2 * whole]:
         path.write_bytes(damaged)

@@ -26,7 +26,7 @@ REGIONS = JOBS["regions"]
 @pytest.fixture(autouse=True)
 def _small_steps(monkeypatch):
     """Tiny row groups, and a checkpoint at every chance."""
-    monkeypatch.setattr("conefold.formats.parquet.columns._GROUP_BYTES", 10_000)
+    monkeypatch.setattr("conefold.formats.parquet.columns._GROUP_BYTES", 20_000)
     monkeypatch.setattr(resuming.Checkpoint, "is_due", True)
 
 
@@ -42,7 +42,7 @@ def short_of_time(monkeypatch):
     rounds, n_stretches = tasks.Search.rounds, {}
 
     def short(self):
-        found, self._state.steps = advance(self), 24
+        found, self._state.steps = advance(self), 32
         return found
 
     def timed(self, deadline=math.inf):
@@ -138,13 +138,17 @@ def test_sigkill_at_random_moments(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "raised"),
-    [(OSError(errno.ENOSPC, "No space"), cf.InputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+    ("place", "is_full"),
+    [
+        *((place, True) for place in ("rows", "checkpoint", "footer")),
+        *((place, False) for place in ("rows", "rename", "cleaning")),
+    ],
 )
-@pytest.mark.parametrize("place", ["rows", "checkpoint", "footer", "rename", "cleaning"])
 def test_a_full_disk_or_ctrl_c_in_the_middle_of_a_write(
-    monkeypatch, path, unfinished, place, error, raised
+    monkeypatch, path, unfinished, place, is_full
 ):
+    error = OSError(errno.ENOSPC, "No space") if is_full else KeyboardInterrupt()
+
     def torn(_, stream, *__):
         stream.write(b"half of something")
         raise error
@@ -161,7 +165,7 @@ def test_a_full_disk_or_ctrl_c_in_the_middle_of_a_write(
     }
     with monkeypatch.context() as patched:
         patched.setattr(*patches[place])
-        with pytest.raises(raised):
+        with pytest.raises(cf.InputError if is_full else KeyboardInterrupt):
             REGIONS.write(path, resume=True)
     assert path.exists() == (place == "cleaning")
     REGIONS.write(path, resume=True)

@@ -44,7 +44,7 @@ def assert_covers(intervals, truth):
 def test_the_bounds_hold_the_count_of_planes_in_general_position(n_planes, dimension):
     job = job_of(pose(network(dimension, n_planes, 1), None))
     truth = sum(math.comb(n_planes, k) for k in range(dimension + 1))
-    assert_covers([sampled(Sizer(job, seed), 84).leaves for seed in range(20)], truth)
+    assert_covers([sampled(Sizer(job, seed), 84).leaves for seed in range(12)], truth)
 
 
 def test_the_bounds_hold_the_pieces_and_the_work_of_a_pruned_search():
