@@ -13,6 +13,8 @@ from numba import types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 
+from conefold.search.buffers import BufferType
+
 _INT64 = ir.IntType(64)
 
 
@@ -55,7 +57,8 @@ def _describe(value: Any) -> list[int]:
 def _type_of(contents: Any) -> BundleType:
     fields, offset = {}, 0
     for name, value in contents._asdict().items():
-        fields[name] = _type_of(value) if isinstance(value, tuple) else numba.typeof(value), offset
+        kind = _type_of(value) if isinstance(value, tuple) else numba.typeof(value)
+        fields[name] = BufferType(kind) if isinstance(kind, types.Array) else kind, offset
         offset += len(_describe(value))
     return BundleType(type(contents).__name__, fields)
 
@@ -79,9 +82,7 @@ def _read_field(context: Any, builder: Any, bundle: BundleType, words: Any, name
 
     def word(index: int) -> Any:
         value = builder.load(builder.gep(words, [_INT64(offset + index)]))
-        value.set_metadata(
-            "invariant.load", builder.module.add_metadata([])
-        )  # so it may be hoisted
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # may be hoisted
         return value
 
     if isinstance(kind, BundleType):

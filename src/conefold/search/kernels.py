@@ -57,8 +57,10 @@ def implementation(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
     library = _Fragment(target.codegen(), function.__name__)
     code = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+    compiled = library.get_function(code.fndesc.llvm_func_name)
+    compiled.add_function_attribute("noimplicitfloat")  # loops this short lose by being vectorised
     if not inlined:
-        library.get_function(code.fndesc.llvm_func_name).add_function_attribute("noinline")
+        compiled.add_function_attribute("noinline")
     return code
 
 

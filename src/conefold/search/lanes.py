@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from conefold.search.buffers import element
+
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -30,11 +32,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
     """A pointer to `count` floats at array[index], for the first two arguments of a call."""
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, values[0])
-    many = isinstance(index_type, types.BaseTuple)
-    indices = cgutils.unpack_tuple(builder, values[1]) if many else [values[1]]
-    pointer = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+    pointer = element(context, builder, signature, values)
     return builder.bitcast(pointer, ir.VectorType(_DOUBLE, count).as_pointer())
 
 
@@ -140,8 +138,8 @@ def _magnitude(typing: Any, a: Any) -> Any:
 
 
 # load8(array, index) reads 8 floats along the last axis; `index` is an integer or a tuple of them.
-load8, load16, load32 = _loader(8), _loader(16), _loader(32)
-zeros8, zeros16, zeros32 = _zeros(8), _zeros(16), _zeros(32)
+load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+zeros4, zeros8, zeros16 = _zeros(4), _zeros(8), _zeros(16)
 store = intrinsic(_store)  # store(array, index, lanes)
 
 multiply_add = intrinsic(_multiply_add)  # a·b + c

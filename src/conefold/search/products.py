@@ -1,10 +1,20 @@
 """The product of a stage's weights with the planes that feed it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from conefold.arrays import Floats, Integers
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import load16, multiply_add, store, times, zeros16
+from conefold.search.lanes import (
+    load4,
+    load8,
+    load16,
+    multiply_add,
+    store,
+    times,
+    zeros4,
+    zeros8,
+    zeros16,
+)
 from conefold.search.memory import buffer, integers, round_up
 from conefold.search.stages import PANEL, Stages
 
@@ -38,36 +48,84 @@ def multiply(
         return
     row = 0
     while row < n_rows:
-        if n_rows - row == 4 or n_rows - row > 6:
-            _multiply_rows(stages, stage, feed, n_live, row, planes, True)
+        left = n_rows - row
+        if left <= 3:
+            _multiply_three(stages, stage, feed, n_live, row, planes)
+            row += 3
+        elif left == 4 or left == 7 or left == 8:
+            _multiply_many(stages, stage, feed, n_live, row, planes, False)
             row += 4
         else:
-            _multiply_rows(stages, stage, feed, n_live, row, planes, False)
-            row += 3
+            _multiply_many(stages, stage, feed, n_live, row, planes, True)
+            row += 6
 
 
 @inline
-def _multiply_rows(
-    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats, four: bool
+def _multiply_three(
+    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats
 ) -> None:
-    """Three or four rows, a panel at a time, all in registers."""
+    """Three rows, a panel at a time. In this order, it all just fits AVX2's registers."""
     entry, before = stages.table[stage], stages.table[stage - 1]
     for offset in range(0, entry.stop - entry.start, PANEL):
         panel, unit = entry.weights + offset * (before.stop - before.start), entry.start + offset
-        first = second = third = fourth = zeros16()
+        first = second = third = fourth = (zeros4(), zeros4(), zeros4())
         for index in range(n_live):
             source = feed.live[index]
-            weights = load16(stages.weights, panel + PANEL * source)
+            inputs = feed.rows[row, source], feed.rows[row + 1, source], feed.rows[row + 2, source]
+            at = panel + PANEL * source
+            first = _add_three(first, inputs, load4(stages.weights, at))
+            second = _add_three(second, inputs, load4(stages.weights, at + 4))
+            third = _add_three(third, inputs, load4(stages.weights, at + 8))
+            fourth = _add_three(fourth, inputs, load4(stages.weights, at + 12))
+        _store_three(planes, row, unit, first)
+        _store_three(planes, row, unit + 4, second)
+        _store_three(planes, row, unit + 8, third)
+        _store_three(planes, row, unit + 12, fourth)
+
+
+@inline
+def _add_three(sums: Any, inputs: Any, weights: Any) -> Any:
+    return (
+        multiply_add(inputs[0], weights, sums[0]),
+        multiply_add(inputs[1], weights, sums[1]),
+        multiply_add(inputs[2], weights, sums[2]),
+    )
+
+
+@inline
+def _store_three(planes: Floats, row: int, unit: int, sums: Any) -> None:
+    store(planes, (row, unit), sums[0])
+    store(planes, (row + 1, unit), sums[1])
+    store(planes, (row + 2, unit), sums[2])
+
+
+@inline
+def _multiply_many(
+    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats, six: bool
+) -> None:
+    """Four or six rows, half a panel at a time."""
+    entry, before = stages.table[stage], stages.table[stage - 1]
+    for offset in range(0, entry.stop - entry.start, PANEL // 2):
+        half, unit = offset & (PANEL // 2), entry.start + offset
+        panel = entry.weights + (offset - half) * (before.stop - before.start) + half
+        first = second = third = fourth = fifth = sixth = zeros8()
+        for index in range(n_live):
+            source = feed.live[index]
+            weights = load8(stages.weights, panel + PANEL * source)
             first = multiply_add(feed.rows[row, source], weights, first)
             second = multiply_add(feed.rows[row + 1, source], weights, second)
             third = multiply_add(feed.rows[row + 2, source], weights, third)
-            if four:
-                fourth = multiply_add(feed.rows[row + 3, source], weights, fourth)
+            fourth = multiply_add(feed.rows[row + 3, source], weights, fourth)
+            if six:
+                fifth = multiply_add(feed.rows[row + 4, source], weights, fifth)
+                sixth = multiply_add(feed.rows[row + 5, source], weights, sixth)
         store(planes, (row, unit), first)
         store(planes, (row + 1, unit), second)
         store(planes, (row + 2, unit), third)
-        if four:
-            store(planes, (row + 3, unit), fourth)
+        store(planes, (row + 3, unit), fourth)
+        if six:
+            store(planes, (row + 4, unit), fifth)
+            store(planes, (row + 5, unit), sixth)
 
 
 @kernel

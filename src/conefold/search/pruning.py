@@ -4,78 +4,89 @@ A bound must clear its mark by a million times its rounding, so skipping changes
 """
 
 import math
+from typing import NamedTuple
 
 from conefold.search.cells import Cell, highest, reach
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
-from conefold.search.relaxation import LEAST, MOST, Relaxation, relax
-from conefold.search.stages import NOTHING
+from conefold.search.relaxation import Relaxation, make_relaxation, relax
+from conefold.search.stages import FIRST, Layout
 from conefold.search.substitution import reset_tilts, retilt, substitute
+from conefold.search.tail import (
+    Tail,
+    guess_scores,
+    make_tail,
+    mix_scores,
+    move_tangents,
+    reset_tangents,
+)
 from conefold.tolerance import DOUBT
 
+_TRIES = 2  # with better tilts each time
 
-def skip_cell(cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, stage: int) -> int:
-    # Each step of the walk adds 1 to this, so the entry before it is that of the cell's parent.
-    progress, due = depth + stage, relaxation.due
-    due[progress] = due[progress - 1]
-    if progress < due[progress]:
+
+class Pruner(NamedTuple):
+    relaxation: Relaxation
+    tail: Tail
+
+
+def make_pruner(maps: Maps, layout: Layout) -> Pruner:
+    """With many more loose units than dimensions, bounds cost much and hardly ever succeed."""
+    return Pruner(make_relaxation(maps, 16 + 8 * maps.dimension), make_tail(layout))
+
+
+def skip_cell(cell: Cell, maps: Maps, pruner: Pruner, depth: int, stage: int) -> int:
+    if stage > FIRST and maps.cuts[depth - 1] < maps.stages.table[stage].start:
+        return 0  # the cell is as it was in the stage before, and so are its bounds
+    relaxation, furthest = pruner.relaxation, reach(cell, maps, depth)
+    if furthest == math.inf or not relax(cell, maps, relaxation, depth, stage, pruner.tail.stage):
         return 0
-    furthest = reach(cell, maps, depth)
-    if furthest < math.inf and relax(cell, maps, relaxation, depth, stage):
-        margin = DOUBT * furthest * relaxation.state.peak
-        if len(maps.conditions.starts):
-            skipped = _meets_no_condition(cell, maps, relaxation, depth, stage, margin)
-        else:
-            skipped = _has_one_winner(cell, maps, relaxation, depth, stage, margin)
-        if skipped:
-            return 1
-    due[progress] = (
-        progress + 1 + int(relaxation.state.wait + relaxation.state.n_loose * relaxation.state.per)
-    )
-    return 0
+    guess_scores(maps, relaxation, pruner.tail)
+    margin = DOUBT * furthest * relaxation.state.peak
+    if len(maps.conditions.starts):
+        return int(_meets_no_condition(cell, maps, pruner, depth, stage, margin))
+    return int(_has_one_winner(cell, maps, pruner, depth, stage, margin))
 
 
 @inline
 def _meets_no_condition(
-    cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, stage: int, margin: float
+    cell: Cell, maps: Maps, pruner: Pruner, depth: int, stage: int, margin: float
 ) -> bool:
-    starts, first = maps.conditions.starts, maps.stages.table[maps.leads - 1].start
+    starts, floors = maps.conditions.starts, maps.conditions.floors
     for index in range(len(starts) - 1):
-        row = _most_doubtful_row(maps, relaxation, starts[index], starts[index + 1])
-        mark = maps.conditions.floors[row] - margin
-        if relaxation.spans[MOST, first + row] >= mark and not _stays_below(
-            cell, maps, relaxation, depth, stage, first + row, NOTHING, mark
+        row = _likeliest_to_fail(maps, pruner.tail, starts[index], starts[index + 1])
+        if not _stays_below(
+            cell, maps, pruner, depth, stage, row, len(floors), floors[row] - margin
         ):
             return False
     return True
 
 
 @inline
-def _most_doubtful_row(maps: Maps, relaxation: Relaxation, start: int, stop: int) -> int:
-    """The row of a condition that has the least of its span above its floor."""
-    best, least_share, first = start, math.inf, maps.stages.table[maps.leads - 1].start
+def _likeliest_to_fail(maps: Maps, tail: Tail, start: int, stop: int) -> int:
+    best, least = start, math.inf
     for row in range(start, stop):
-        least, most = relaxation.spans[LEAST, first + row], relaxation.spans[MOST, first + row]
-        share = (most - maps.conditions.floors[row]) / (most - least)
-        if share < least_share:
-            best, least_share = row, share
+        height = (tail.guesses[0, row] - maps.conditions.floors[row]) / tail.guesses[1, row]
+        if height < least:
+            best, least = row, height
     return best
 
 
 @inline
 def _has_one_winner(
-    cell: Cell, maps: Maps, relaxation: Relaxation, depth: int, stage: int, margin: float
+    cell: Cell, maps: Maps, pruner: Pruner, depth: int, stage: int, margin: float
 ) -> bool:
-    scores, spans = maps.stages.table[maps.leads - 1], relaxation.spans
-    best = scores.start
-    for unit in range(scores.start, scores.stop):
-        if spans[LEAST, unit] + spans[MOST, unit] > spans[LEAST, best] + spans[MOST, best]:
-            best = unit
-    for unit in range(scores.start, scores.stop):
-        if (
-            unit != best
-            and spans[MOST, unit] - spans[LEAST, best] >= -margin
-            and not _stays_below(cell, maps, relaxation, depth, stage, unit, best, -margin)
+    """The runner-up is tried first, as the likeliest to fail."""
+    guesses, n_scores, best, second = pruner.tail.guesses, len(pruner.tail.bias) - 1, 0, 1
+    for score in range(1, n_scores):
+        if guesses[0, score] > guesses[0, best]:
+            best, second = score, best
+        elif guesses[0, score] > guesses[0, second]:
+            second = score
+    for step in range(n_scores):
+        rival = (second + step) % n_scores
+        if rival != best and not _stays_below(
+            cell, maps, pruner, depth, stage, rival, best, -margin
         ):
             return False
     return True
@@ -85,18 +96,23 @@ def _has_one_winner(
 def _stays_below(
     cell: Cell,
     maps: Maps,
-    relaxation: Relaxation,
+    pruner: Pruner,
     depth: int,
     stage: int,
-    plus: int,
-    minus: int,
+    first: int,
+    second: int,
     mark: float,
 ) -> bool:
-    """True only if unit `plus` less unit `minus` is below `mark` on all of the cell."""
+    """True only if the first score less the second is below `mark` on all of the cell."""
+    relaxation, tail = pruner.relaxation, pruner.tail
     reset_tilts(relaxation)
-    for attempt in range(int(relaxation.state.tries)):
-        substitute(maps, relaxation, plus, minus, maps.leads - 1)
-        if highest(cell, maps, depth, stage, maps.spare, mark) < mark:
+    reset_tangents(maps, relaxation, tail)
+    for attempt in range(_TRIES):
+        if attempt:
+            retilt(maps, relaxation, 1 / (attempt + 1))
+            move_tangents(maps, relaxation, tail, 1 / (attempt + 1))
+        mix_scores(maps, relaxation, tail, first, second)
+        substitute(maps, relaxation)
+        if mark == math.inf or highest(cell, maps, depth, stage, maps.spare, mark) < mark:
             return True
-        retilt(maps, relaxation, 1 / (attempt + 2))
     return False

@@ -34,7 +34,7 @@ from conefold.search.lanes import (
     zeros16,
 )
 from conefold.search.maps import Maps
-from conefold.search.memory import Capacity, buffer, fields, integers
+from conefold.search.memory import buffer, fields, integers
 from conefold.search.products import Feed, make_feed, make_planes, multiply, spread
 from conefold.search.stages import PANEL
 
@@ -45,7 +45,7 @@ LEAST, MOST, LIFT = 0, 1, 2  # rows of `spans`
 # that the tilts were last fitted to.
 _LOOSE = fields("unit n_rows", "tilt lean value")
 # No coefficient of any form is larger than `peak`.
-_STATE = fields("n_loose", "peak wait per tries")
+_STATE = fields("n_loose", "peak")
 
 
 class Relaxation(NamedTuple):
@@ -56,12 +56,11 @@ class Relaxation(NamedTuple):
     mix: Floats  # (dimension + 1 + loose,): working space, for a form
     point: Floats  # (dimension + 1 + loose,): working space, for the variables' values
     barred: Words  # (2, words): later units that are taken not to be positive, and not negative
-    due: Integers  # (depth + stages,): when bounds are next worth their cost; see pruning.py
     feed: Feed
     state: Any
 
 
-def make_relaxation(maps: Maps, capacity: Capacity, most_loose: int) -> Relaxation:
+def make_relaxation(maps: Maps, most_loose: int) -> Relaxation:
     stages = maps.stages
     most_loose = min(most_loose, int(np.sum(bits.unpack(stages.cuts))))
     n_rows = maps.dimension + 1 + most_loose
@@ -73,31 +72,38 @@ def make_relaxation(maps: Maps, capacity: Capacity, most_loose: int) -> Relaxati
         buffer(n_rows),
         buffer(n_rows),
         integers(2, len(stages.cuts)),
-        integers(capacity.depth + len(stages.table)),
         make_feed(stages, n_rows),
         buffer(1, dtype=_STATE)[0],
     )
 
 
 @kernel
-def relax(cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, first: int) -> bool:
-    """Forms and spans from the cell's own stage on to the scores. False if too many are loose."""
+def relax(
+    cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, first: int, last: int
+) -> bool:
+    """Forms and spans from the cell's own stage on to `last`. False if too many are loose."""
     entry, forms, state = maps.stages.table[first], relaxation.forms, relaxation.state
     for unit in range(entry.start, entry.stop, PANEL):
         for row in range(maps.dimension + 1):
             store(forms, (row, unit), load16(maps.planes, (row, unit)))
     state.n_loose, state.peak = 0, 1.0
-    for stage in range(first, maps.leads):
+    for stage in range(first, last + 1):
         if stage > first and not _pass_on(maps, relaxation, stage):
             return False
         relaxation.n_rows[stage] = maps.dimension + 1 + state.n_loose
-        _measure(cell, maps, relaxation, depth, stage, stage == first)
+        _measure(cell, maps, relaxation, depth, stage, stage == first, stage == last)
     return True
 
 
 @inline
 def _measure(
-    cell: Bounded, maps: Maps, relaxation: Relaxation, depth: int, stage: int, is_own: bool
+    cell: Bounded,
+    maps: Maps,
+    relaxation: Relaxation,
+    depth: int,
+    stage: int,
+    is_own: bool,
+    is_last: bool,
 ) -> None:
     """Fill in the stage's spans. The signs that the cell knows for its own stage stand."""
     entry, forms, peak = maps.stages.table[stage], relaxation.forms, zeros16()
@@ -109,7 +115,7 @@ def _measure(
                 above, below = possible_signs(cell, maps, depth, unit >> 6)
         bends = (maps.stages.cuts[unit >> 6] >> (unit & 63)) & 0xFFFF
         least = most = zeros16()
-        if bends or stage == maps.leads - 1:
+        if bends or is_last:
             least, most = span(cell, maps, depth, forms, unit)
         for row in range(maps.dimension + 1):
             peak = larger(peak, magnitude(load16(forms, (row, unit))))
@@ -151,11 +157,7 @@ def _bend(maps: Maps, relaxation: Relaxation, stage: int) -> int:
             load16(relaxation.spans, (LEAST, unit)),
             load16(relaxation.spans, (MOST, unit)),
         )
-        slopes = load16(maps.stages.slope, unit)
-        bends = maps.stages.cuts[unit >> 6] >> (unit & 63)
-        loose = exceeds(most, 0.0) & exceeds(0.0, least) & bends
-        chords = over(minus(most, times(slopes, least)), minus(most, least))
-        gains = choose(loose, chords, choose(exceeds(most, 0.0) & bends, 1.0, slopes))
+        loose, gains = chords_of(maps, least, most, unit)
         store(relaxation.spans, (LIFT, unit), multiply_add(times(gains, -1.0), most, most))
         for row in range(n_rows):
             bent = times(gains, load16(relaxation.forms, (row, unit)))
@@ -172,6 +174,15 @@ def _bend(maps: Maps, relaxation: Relaxation, stage: int) -> int:
             record.unit, record.n_rows = unit + lowest(loose), n_rows
             loose, state.n_loose = without_lowest(loose), state.n_loose + 1
     return n_live
+
+
+@inline
+def chords_of(maps: Maps, least: Any, most: Any, unit: int) -> tuple[int, Any]:
+    """For 16 units with these spans: which are loose, and lanes of their gains."""
+    slopes, bends = load16(maps.stages.slope, unit), maps.stages.cuts[unit >> 6] >> (unit & 63)
+    loose = exceeds(most, 0.0) & exceeds(0.0, least) & bends
+    chords = over(minus(most, times(slopes, least)), minus(most, least))
+    return loose, choose(loose, chords, choose(exceeds(most, 0.0), 1.0, slopes))
 
 
 @inline

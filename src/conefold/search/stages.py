@@ -26,6 +26,7 @@ from conefold.sets.scales import power_of_two
 WALLS, FIRST = 0, 1
 NOTHING = 0  # the wall at infinity, whose plane is stored as zero
 PANEL = 16  # dense weights are stored in strips of this many units, each strip input by input
+_LARGEST_TAIL = 2**24
 
 # `start` and `stop` bound the stage's units, and `stop_word` its words. Dense weights begin at
 # `weights`.
@@ -64,6 +65,7 @@ class Layout(NamedTuple):
     first: Planes
     last_cutting: int  # the stage after which a cell is a region
     conditions: Conditions | None  # None if there are no scores
+    tail: tuple[Floats, Floats] | None  # the scores' weights and bias on the last cutting stage
 
     @property
     def pattern_words(self) -> tuple[int, int]:
@@ -124,8 +126,24 @@ def make_layout(
     masks = bits.pack(cuts != 0), bits.pack(slope != 0)
     stages = Stages(table, *_store_weights(table, weights), _by_unit(table, biases), slope, *masks)
     walls = normalise_planes(chart.walls)[0]
+    later = range(FIRST + last_cutting + 1, FIRST + len(layers))
+    tail = _fold([(weights[stage], biases[stage]) for stage in later]) if scores else None
     conditions = (conditions or make_conditions()) if scores else None
-    return Layout(stages, walls, first, FIRST + last_cutting, conditions)
+    return Layout(stages, walls, first, FIRST + last_cutting, conditions, tail)
+
+
+def _fold(layers: list[tuple[Any, Floats]]) -> tuple[Floats, Floats] | None:
+    """Affine layers as one dense one, with a row of zeros added. None if that is too large."""
+    n_scores = len(layers[-1][1])
+    if n_scores * max(weight.shape[1] for weight, _ in layers) > _LARGEST_TAIL:
+        return None
+    *earlier, (last, bias) = layers
+    folded = last if isinstance(last, np.ndarray) else last.toarray()
+    for weight, own_bias in reversed(earlier):
+        folded, bias = folded @ weight, bias + folded @ own_bias
+    padded = buffer(n_scores + 1, round_up(folded.shape[1], PANEL))
+    padded[:-1, : folded.shape[1]] = folded
+    return padded, np.append(bias, 0.0)
 
 
 def _by_unit(table: Any, values: dict[int, Any]) -> Floats:

@@ -19,14 +19,9 @@ def reset_tilts(relaxation: Relaxation) -> None:
 
 
 @kernel
-def substitute(maps: Maps, relaxation: Relaxation, plus: int, minus: int, stage: int) -> None:
-    """Make the spare unit a plane that is nowhere on the cell below unit `plus` less `minus`.
-
-    Both are units of `stage`, or NOTHING.
-    """
+def substitute(maps: Maps, relaxation: Relaxation) -> None:
+    """Make the spare unit a plane that is nowhere on the cell below the form in `mix`."""
     size, forms, mix = maps.dimension, relaxation.forms, relaxation.mix
-    for row in range(size + 1 + relaxation.state.n_loose):
-        mix[row] = forms[row, plus] - forms[row, minus] if row < relaxation.n_rows[stage] else 0.0
     for index in range(relaxation.state.n_loose - 1, -1, -1):
         loose = relaxation.loose[index]
         loose.lean = mix[size + 1 + index]

@@ -31,10 +31,9 @@ from conefold.search.memory import (
     buffer,
     integers,
 )
-from conefold.search.pruning import skip_cell
+from conefold.search.pruning import make_pruner, skip_cell
 from conefold.search.recording import record_region
 from conefold.search.records import Batch, Goal, Request, drain, make_records
-from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
 
 if TYPE_CHECKING:
@@ -53,7 +52,6 @@ _RECORDERS = {
     Goal.CONDITIONS: record_conditions,
     Goal.EXTREMES: record_extremes,
 }
-TUNE = [64, 0, 0.1, 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +189,8 @@ class Walker:
             skip = self._hook(record_region, self._records)
         elif job.request.goal != Goal.COUNT:
             record = self._hook(_RECORDERS[job.request.goal], self._records)
-        if job.prunes:
-            relaxation = make_relaxation(self._maps, capacity, TUNE[0] + 8 * chart.dimension)
-            relaxation.state.wait, relaxation.state.per, relaxation.state.tries = TUNE[1:]
-            skip = self._hook(skip_cell, relaxation)
+        if job.prunes and layout.tail is not None:
+            skip = self._hook(skip_cell, make_pruner(self._maps, layout))
         sides, stages = integers(2, capacity.depth)
         if job.descents is not None:
             thinning = Thinning(job.descents, self._state, sides, skip, record, self._records)

@@ -136,7 +136,7 @@ class Referee:
             point = self._true_vertex(int(state.vertex), depth)
             if state.asked == NEW_VERTEX:
                 peak = max(map(abs, point))
-                cell.points[state.vertex] = [entry / peak for entry in point]
+                cell.points[state.vertex, : len(point)] = [entry / peak for entry in point]
                 return 0
             value = _dot(self._plane(int(state.asked)), point)
             return int(value > 0) - int(value < 0)

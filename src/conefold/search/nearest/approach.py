@@ -124,7 +124,7 @@ def _narrow(ball: Ball, maps: Maps, relaxation: Relaxation, depth: int) -> bool:
         return False
     relaxed = False
     if _has_undecided(ball, maps, depth):
-        relaxed = relax(ball, maps, relaxation, depth, frame.stage)
+        relaxed = relax(ball, maps, relaxation, depth, frame.stage, maps.leads - 1)
         if relaxed and not cut_by_bounds(ball, maps, relaxation, depth):
             return False
         _settle_by_spans(ball, maps, relaxation, depth)

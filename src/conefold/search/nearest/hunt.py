@@ -176,7 +176,7 @@ class _Hunter:
         maps = make_maps(chart, self._hunt.layout, capacity)
         self._capacity, self._ball = capacity, make_ball(chart, maps, self._hunt.norm, capacity)
         self._ball.state.steps = 4
-        self._relaxation = relaxation = make_relaxation(maps, capacity, 64 + 8 * chart.dimension)
+        self._relaxation = relaxation = make_relaxation(maps, 64 + 8 * chart.dimension)
         self._bundles = [*map(Bundle, (self._ball, maps, relaxation))]
         self._approach = machine_code(approach.approach, *self._bundles).call
 

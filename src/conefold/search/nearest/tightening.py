@@ -11,7 +11,6 @@ from conefold.search.balls.pricing import find_prices
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.relaxation import Relaxation, assumed_side
-from conefold.search.stages import NOTHING
 from conefold.search.substitution import reset_tilts, retilt, substitute
 from conefold.tolerance import DOUBT
 
@@ -58,10 +57,13 @@ def _worst_row(ball: Ball, maps: Maps, relaxation: Relaxation) -> float:
 @kernel
 def _bound_at_summit(maps: Maps, relaxation: Relaxation, stage: int, unit: int, side: int) -> float:
     """Make the spare unit a plane above side·unit that is low at the summit; its value there."""
-    plus, minus = unit if side > 0 else NOTHING, NOTHING if side > 0 else unit
-    substitute(maps, relaxation, plus, minus, stage)
-    retilt(maps, relaxation, 1.0)
-    substitute(maps, relaxation, plus, minus, stage)
+    for attempt in range(2):
+        if attempt:
+            retilt(maps, relaxation, 1.0)
+        for row in range(maps.dimension + 1 + relaxation.state.n_loose):
+            is_used = row < relaxation.n_rows[stage]
+            relaxation.mix[row] = side * relaxation.forms[row, unit] if is_used else 0.0
+        substitute(maps, relaxation)
     return value_at_summit(maps, maps.spare)
 
 

@@ -8,8 +8,8 @@ from conefold.search.bits import bit
 from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import larger, load16, plus, smaller, times
 from conefold.search.maps import Maps
-from conefold.search.simplex.climbing import ENDLESS, FAR, SIGN, SUMMIT, climb
-from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, copy_level, load_unit
+from conefold.search.simplex.climbing import ENDLESS, SIGN, SUMMIT, climb
+from conefold.search.simplex.tableau import FAR, LOWER, UPPER, SimplexCell, copy_level, load_unit
 
 
 @inline

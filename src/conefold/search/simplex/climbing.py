@@ -21,12 +21,11 @@ from conefold.search.lanes import (
 from conefold.search.maps import Maps
 from conefold.search.memory import Stalled
 from conefold.search.simplex.rebuilding import rebuild
-from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, exchange, move
+from conefold.search.simplex.tableau import FAR, LOWER, UPPER, SimplexCell, exchange, move
 
-FAR = 1e150  # stands for infinity where it may be multiplied by 0
 SIGN, LANDING, SUMMIT = 0, 1, 2  # how far to climb
 ENDLESS = 2  # in place of a sign
-_RISE, _FALL, _SCORE = 1, 2, 3  # rows of `cell.work`
+_DISTANCE, _RISE, _FALL, _SCORE = 0, 1, 2, 3  # rows of `cell.work`
 
 
 @kernel
@@ -87,6 +86,16 @@ def climb(
 
 
 @inline
+def is_clear(cell: SimplexCell, maps: Maps, level: int, depth: int) -> bool:
+    """Whether the unit in row `depth` is beyond doubt at the current point, as `climb` judges it."""
+    frame, wear, steepness = cell.frames[depth], cell.wear[level], zeros8()
+    for block in range(0, maps.dimension, 8):
+        steepness = plus(steepness, magnitude(load8(cell.table, (level, depth, block))))
+    doubt = (max(frame.doubt, frame.cut_doubt) + wear.error) * (1 + total(steepness)) * wear.reach
+    return bool(abs(cell.values[level, maps.dimension + depth]) > doubt)
+
+
+@inline
 def _list_room(cell: SimplexCell, maps: Maps, level: int) -> None:
     for column in range(maps.dimension):
         _note_room(cell, level, column)
@@ -107,6 +116,7 @@ def _choose_column(
 ) -> tuple[int, float, float]:
     """The column that climbs best, or -1; the most that all could gain; the sum of |costs|."""
     best = potential = steepness = zeros8()
+    girth = cell.girth[0]
     for block in range(0, maps.dimension, 8):
         costs = load8(cell.table, (level, depth, block))
         up, down = larger(times(costs, sign), 0.0), larger(times(costs, -sign), 0.0)
@@ -114,7 +124,8 @@ def _choose_column(
         scores = multiply_add(up, smaller(rise, 1.0), times(down, smaller(fall, 1.0)))
         store(cell.work, (_SCORE, block), scores)
         best, steepness = larger(best, scores), plus(steepness, magnitude(costs))
-        potential = plus(potential, multiply_add(up, rise, times(down, fall)))
+        gains = multiply_add(up, smaller(rise, girth), times(down, smaller(fall, girth)))
+        potential = plus(potential, gains)
     column, top = -1, largest(best)
     for block in range(0, maps.dimension if top > 0 else 0, 8):
         matches = 255 ^ exceeds(top, load8(cell.work, (_SCORE, block)))
@@ -142,16 +153,20 @@ def _choose_row(
 ) -> tuple[int, float]:
     """The row that first stops the column's variable, or 0 for its own bound; and how far off."""
     best, step, merit = 0, cell.work[_RISE if rising else _FALL, column], -math.inf
-    step = math.inf if step == FAR else step
-    for row in range(1, depth):
+    step, sense = math.inf if step == FAR else step, 1.0 if rising else -1.0
+    nearest = math.inf
+    for row in range(1, depth):  # with no branch, as the winner cannot be predicted
         variable, rate = cell.names[level, maps.dimension + row], cell.table[level, row, column]
         bound = cell.bounds[int((rate > 0) == rising), variable]
-        distance = (bound - cell.values[level, variable]) / (rate if rising else -rate)
-        if distance <= step and rate != 0 and distance < math.inf:
-            distance, preference = max(distance, 0.0), -variable if cautious else abs(rate)
-            if distance < step or preference > merit:
-                best, step, merit = row, distance, preference
-    return best, step
+        distance = max((bound - cell.values[level, variable]) / (sense * rate), 0.0)
+        distance = cell.work[_DISTANCE, row] = distance if rate != 0 else math.inf
+        nearest = min(nearest, distance)
+    for row in range(1, depth if nearest <= step and nearest < math.inf else 1):
+        variable, rate = cell.names[level, maps.dimension + row], cell.table[level, row, column]
+        preference = -1.0 * variable if cautious else abs(rate)
+        wins = (cell.work[_DISTANCE, row] == nearest) & (preference > merit)
+        best, merit = row if wins else best, preference if wins else merit
+    return best, min(nearest, step)
 
 
 @inline

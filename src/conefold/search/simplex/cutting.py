@@ -8,7 +8,7 @@ from conefold.search.lanes import exceeds
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfDepth
 from conefold.search.simplex.bounding import span
-from conefold.search.simplex.climbing import LANDING, SIGN, climb
+from conefold.search.simplex.climbing import LANDING, SIGN, climb, is_clear
 from conefold.search.simplex.tableau import LOWER, UPPER, SimplexCell, copy_level, load_unit, reset
 from conefold.search.stages import WALLS
 
@@ -58,7 +58,7 @@ def _test(cell: SimplexCell, maps: Maps, depth: int, stage: int, unit: int) -> b
     load_unit(cell, maps, level, depth, stage, unit)
     # The sign that it has at the current point is confirmed at once.
     sign = 1.0 if cell.values[level, maps.dimension + depth] > 0 else -1.0
-    own = climb(cell, maps, level, depth, sign, SIGN, 0.0) > 0
+    own = is_clear(cell, maps, level, depth) or climb(cell, maps, level, depth, sign, SIGN, 0.0) > 0
     opposite = climb(cell, maps, level, depth, -sign, SIGN, 0.0) > 0
     if own and opposite:
         return True

@@ -46,10 +46,12 @@ class SimplexCell(NamedTuple):
     values: Floats  # (levels, variables): the current point, a vertex or on the way to one
     bounds: Floats  # (5, variables): lower, upper, the point to begin at, and a copy of the two
     undecided: Words  # (depth, words): the current stage's units that may still cut
+    girth: Floats  # (1,): no variable can change by more than this within the domain's box
     work: Floats  # (4, variables): working space
 
 
 LOWER, UPPER, _START, KEPT = 0, 1, 2, 3
+FAR = 1e150  # stands for infinity where it may be multiplied by 0
 
 
 def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> SimplexCell:
@@ -69,6 +71,7 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> SimplexCell:
         buffer(n_levels, n_variables),
         bounds,
         integers(capacity.depth + 1, n_words),
+        np.minimum([np.sum(chart.upper - chart.lower)], FAR),
         buffer(4, n_variables),
     )
 
@@ -91,7 +94,7 @@ def copy_level(cell: SimplexCell, maps: Maps, level: int, n_rows: int) -> None:
     for row in range(1, n_rows):
         for column in range(0, maps.dimension, 8):
             store(cell.table, (level + 1, row, column), load8(cell.table, (level, row, column)))
-    for at in range(0, maps.dimension + n_rows, 8):
+    for at in range(0, maps.dimension + n_rows, 8):  # lanes copy integers too, bit for bit
         store(cell.values, (level + 1, at), load8(cell.values, (level, at)))
         store(cell.names, (level + 1, at), load8(cell.names, (level, at)))
 

@@ -11,9 +11,9 @@ from conefold.arrays import Floats, Integers, Words
 from conefold.search.bits import bit, count
 from conefold.search.chart import Chart
 from conefold.search.kernels import inline
-from conefold.search.lanes import exceeds, load32, multiply_add, zeros32
+from conefold.search.lanes import load16, multiply_add, times
 from conefold.search.maps import Maps
-from conefold.search.memory import Capacity, buffer, fields, integers
+from conefold.search.memory import Capacity, buffer, fields, integers, round_up
 
 # The cell at one depth is members[start:stop], whose first `n_lines` pairs are lines. It and its
 # ancestors use `n_vertices` vertices and `top` members. Once it is split, its on child is
@@ -26,11 +26,13 @@ _LINK = fields("n_vertices next_facet", "measure")
 class VertexCell(NamedTuple):
     frames: Any  # (depth,) records
     members: Integers
-    points: Floats  # (vertices, dimension + 1)
+    points: Floats  # (vertices, dimension + 1 and zeros up to a multiple of 4)
+    heights: Floats  # (vertices,): working space, for the magnitudes of the unit that splits
     facets: Words  # (vertices, words): bit t says that the vertex is on the cut made at depth t
     above: Words  # (vertices, words): the current stage's units that are positive at the vertex
     below: Words  # (vertices, words): and those that are negative
-    lists: Integers  # (dimension + 3, vertices): working space, for lists of vertices
+    lists: Integers  # (dimension + 4, vertices): working space, for lists of vertices
+    holders: Words  # (depth,): working space, for which of 64 listed vertices lie on each cut
     rows: Floats  # (depth, dimension + 2): working space, for orthogonalising
     chain: Any  # (dimension + 1,) records: working space, for measuring
 
@@ -41,11 +43,13 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> VertexCell:
     return VertexCell(
         buffer(capacity.depth + 1, dtype=_FRAME),
         integers(4 * n_vertices),
-        buffer(n_vertices, dimension + 1),
+        buffer(n_vertices, round_up(dimension + 1, 4)),
+        buffer(n_vertices),
         integers(n_vertices, capacity.depth // 64),
         integers(n_vertices, n_words),
         integers(n_vertices, n_words),
-        integers(dimension + 3, n_vertices),
+        integers(dimension + 4, n_vertices),
+        integers(capacity.depth),
         buffer(capacity.depth + dimension, dimension + 2),
         buffer(dimension + 1, dtype=_LINK),
     )
@@ -53,26 +57,25 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> VertexCell:
 
 @inline
 def value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
-    value = 0.0
-    for row in range(maps.dimension + 1):
-        value += maps.planes[row, unit] * cell.points[vertex, row]
+    planes, points = maps.planes, cell.points
+    # Four terms need no loop: the planes have spare rows, and the points are padded with zeros.
+    value: float = planes[0, unit] * points[vertex, 0] + planes[1, unit] * points[vertex, 1]
+    value += planes[2, unit] * points[vertex, 2] + planes[3, unit] * points[vertex, 3]
+    for row in range(4, maps.dimension + 1, 2):
+        value += (
+            planes[row, unit] * points[vertex, row]
+            + planes[row + 1, unit] * points[vertex, row + 1]
+        )
     return value
 
 
 @inline
-def sure_signs(
-    cell: VertexCell, maps: Maps, vertex: int, word: int, doubt: float
-) -> tuple[int, int]:
-    """The word's units that are above `doubt` at the vertex, and those that are below -doubt."""
-    above = below = 0
-    for offset in range(0, 64 if maps.stages.cuts[word] >> 32 else 32, 32):
-        values = zeros32()
-        for row in range(maps.dimension + 1):
-            planes = load32(maps.planes, (row, 64 * word + offset))
-            values = multiply_add(cell.points[vertex, row], planes, values)
-        above |= exceeds(values, doubt) << offset
-        below |= exceeds(-doubt, values) << offset
-    return above, below
+def values_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> Any:
+    """Lanes of the values of 16 units, from `unit` on."""
+    values = times(load16(maps.planes, (0, unit)), cell.points[vertex, 0])
+    for row in range(1, maps.dimension + 1):
+        values = multiply_add(cell.points[vertex, row], load16(maps.planes, (row, unit)), values)
+    return values
 
 
 @inline

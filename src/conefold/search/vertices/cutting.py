@@ -6,15 +6,27 @@ cut a cell are a union and an intersection away, and a new vertex inherits most 
 
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
+from conefold.search.lanes import (
+    exceeds,
+    larger,
+    largest,
+    load4,
+    magnitude,
+    multiply_add,
+    smaller,
+    store,
+    times,
+    zeros4,
+)
 from conefold.search.maps import NEW_STAGE, NEW_VERTEX, Maps
 from conefold.search.memory import OutOfCells, OutOfDepth
-from conefold.search.stages import WALLS
+from conefold.search.stages import PANEL, WALLS
 from conefold.search.vertices.bounding import possible_signs
-from conefold.search.vertices.cell import VertexCell, count_shared, has, sure_signs, value_at
+from conefold.search.vertices.cell import VertexCell, has, value_at, values_at
+from conefold.search.vertices.edges import ABOVE, BELOW, HIGHS, LOWS, list_edges
 from conefold.search.vertices.refining import ask_referee, careful_sign, polish, reach_of
 from conefold.tolerance import CANCELLATION
 
-_ABOVE, _BELOW, _SHARED = 0, 1, 2  # rows of `cell.lists` while a cell is split
 _TINY = 1e-300  # keeps both ends of an edge in play, should a value round to exactly 0
 
 
@@ -38,18 +50,45 @@ def begin(cell: VertexCell, maps: Maps) -> None:
 
 @inline
 def screen(cell: VertexCell, maps: Maps, depth: int, stage: int) -> None:
-    """Evaluate the whole stage at each vertex."""
+    """Evaluate the whole stage at each vertex. Most units have one sign at all of them."""
     if maps.referee[0]:
         ask_referee(cell, maps, depth, stage, 0, NEW_STAGE)
     frame, entry, doubt = cell.frames[depth], maps.stages.table[stage], maps.doubt[stage]
     for word in range(entry.start >> 6, entry.stop_word):
-        cuts = maps.stages.cuts[word]
-        for member in range(frame.start, frame.stop if cuts else 0):
-            vertex = cell.members[member]
-            above, below = sure_signs(cell, maps, vertex, word, doubt)
-            cell.above[vertex, word], cell.below[vertex, word] = above & cuts, below & cuts
-            if cuts & ~(above | below):
-                _settle(cell, maps, depth, stage, vertex, word, cuts & ~(above | below))
+        cuts, above, below = maps.stages.cuts[word], 0, 0
+        for unit in range(64 * word, min(entry.stop, 64 * word + 64) if cuts else 0, PANEL):
+            least = most = values_at(cell, maps, cell.members[frame.start], unit)
+            for member in range(frame.start + 1, frame.stop):
+                values = values_at(cell, maps, cell.members[member], unit)
+                least, most = smaller(least, values), larger(most, values)
+            above |= exceeds(least, doubt) << (unit & 63)
+            below |= exceeds(-doubt, most) << (unit & 63)
+        above, below, unsure = above & cuts, below & cuts, cuts & ~(above | below)
+        for member in range(frame.start, frame.stop):
+            _sign(cell, maps, depth, stage, cell.members[member], word, above, below, unsure)
+
+
+@inline
+def _sign(
+    cell: VertexCell,
+    maps: Maps,
+    depth: int,
+    stage: int,
+    vertex: int,
+    word: int,
+    above: int,
+    below: int,
+    unsure: int,
+) -> None:
+    """Give the vertex one word of signs: those that are known, and the `unsure` ones afresh."""
+    left, doubt = unsure, maps.doubt[stage]
+    while left:
+        unit, left = 64 * word + lowest(left), without_lowest(left)
+        value = value_at(cell, maps, vertex, unit)
+        above, below = above | bit(unit) * (value > doubt), below | bit(unit) * (value < -doubt)
+    cell.above[vertex, word], cell.below[vertex, word] = above, below
+    if unsure & ~(above | below):
+        _settle(cell, maps, depth, stage, vertex, word, unsure & ~(above | below))
 
 
 @kernel
@@ -88,26 +127,20 @@ def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> No
     n_above = n_below = 0
     for member in range(frame.start, frame.stop):
         vertex = cell.members[member]
+        cell.heights[vertex] = abs(value_at(cell, maps, vertex, unit))
         is_above, is_below = has(cell.above, vertex, unit), has(cell.below, vertex, unit)
         # Writing to both lists and advancing one avoids a branch that cannot be predicted.
-        cell.lists[_ABOVE, n_above] = cell.lists[_BELOW, n_below] = vertex
+        cell.lists[ABOVE, n_above] = cell.lists[BELOW, n_below] = vertex
         n_above += is_above
         n_below += is_below
         if not is_above | is_below:
             _add_between(cell, maps, depth, stage, unit, vertex, vertex)
 
-    needed = maps.dimension - 1 - frame.n_lines  # the facets that the ends of an edge share
-    for index in range(n_above):
-        high, n_shared = cell.lists[_ABOVE, index], 0
-        for other in range(n_below):
-            low = cell.lists[_SHARED, n_shared] = cell.lists[_BELOW, other]
-            n_shared += count_shared(cell, depth, high, low) >= needed
-        # A vertex on no more facets than it needs has an edge along every choice of them.
-        simple = count_shared(cell, depth, high, high) == needed + 1
-        for other in range(n_shared):
-            low = cell.lists[_SHARED, other]
-            if simple or _is_edge(cell, depth, high, low):
-                _add_on_edge(cell, maps, depth, stage, unit, high, low)
+    n_edges = list_edges(cell, maps, depth, n_above, n_below)
+    for edge in range(n_edges):
+        _add_on_edge(
+            cell, maps, depth, stage, unit, cell.lists[HIGHS, edge], cell.lists[LOWS, edge]
+        )
     _list_children(cell, depth, n_above, n_below)
 
 
@@ -132,10 +165,12 @@ def _split_line(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int)
     Each child then has one of the line's two rays.
     """
     frame, steepest, pair = cell.frames[depth], 0.0, -1
+    for member in range(frame.start, frame.stop):
+        cell.heights[cell.members[member]] = abs(value_at(cell, maps, cell.members[member], unit))
     for member in range(frame.start, frame.start + 2 * frame.n_lines):
         vertex = cell.members[member]
-        if has(cell.above, vertex, unit) and abs(value_at(cell, maps, vertex, unit)) >= steepest:
-            steepest, pair = abs(value_at(cell, maps, vertex, unit)), member - frame.start
+        if has(cell.above, vertex, unit) and cell.heights[vertex] >= steepest:
+            steepest, pair = cell.heights[vertex], member - frame.start
     if pair < 0:
         return False
     rising, falling = cell.members[frame.start + pair], cell.members[frame.start + (pair ^ 1)]
@@ -149,23 +184,10 @@ def _split_line(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int)
             high = rising if has(cell.below, vertex, unit) else vertex
             low = falling if has(cell.above, vertex, unit) else vertex
             _add_between(cell, maps, depth, stage, unit, high, low)
-    cell.lists[_ABOVE, 0], cell.lists[_BELOW, 0] = rising, falling
+    cell.lists[ABOVE, 0], cell.lists[BELOW, 0] = rising, falling
     frame.child_lines -= 1
     _list_children(cell, depth, 1, 1)
     return True
-
-
-@kernel
-def _is_edge(cell: VertexCell, depth: int, first: int, second: int) -> bool:
-    """Whether no third vertex lies on all the facets that the two share."""
-    frame, n_on_all = cell.frames[depth], 0
-    for member in range(frame.start + 2 * frame.n_lines, frame.stop):
-        missing = 0
-        for word in range((depth + 63) >> 6):
-            shared = cell.facets[first, word] & cell.facets[second, word]
-            missing |= shared & ~cell.facets[cell.members[member], word]
-        n_on_all += missing == 0
-    return n_on_all == 2
 
 
 @inline
@@ -185,13 +207,15 @@ def _add_on_edge(
         cell.facets[vertex, word] = cell.facets[high, word] & cell.facets[low, word]
     cell.facets[vertex, depth >> 6] |= bit(depth)
 
-    rise, fall = abs(value_at(cell, maps, high, unit)), abs(value_at(cell, maps, low, unit))
-    share = 0.0 if high == low else (rise + _TINY) / (rise + fall + 2 * _TINY)
-    rest = 1.0 if high == low else (fall + _TINY) / (rise + fall + 2 * _TINY)
-    reach = 0.0
-    for row in range(maps.dimension + 1):
-        cell.points[vertex, row] = rest * cell.points[high, row] + share * cell.points[low, row]
-        reach = max(reach, abs(cell.points[vertex, row]))
+    rise, fall, peak = cell.heights[high] + _TINY, cell.heights[low] + _TINY, zeros4()
+    share = 0.0 if high == low else rise / (rise + fall)
+    rest = 1.0 if high == low else fall / (rise + fall)
+    for row in range(0, maps.dimension + 1, 4):
+        ends = load4(cell.points, (high, row)), load4(cell.points, (low, row))
+        point = multiply_add(rest, ends[0], times(ends[1], share))
+        store(cell.points, (vertex, row), point)
+        peak = larger(peak, magnitude(point))
+    reach = largest(peak)
     if reach < 0.5:
         _rescale(cell, maps, depth + 1, stage, vertex, reach)
     if maps.referee[0]:
@@ -202,19 +226,11 @@ def _add_on_edge(
     for word in range(entry.start >> 6, entry.stop_word):
         above = cell.above[high, word] | cell.above[low, word]
         below = cell.below[high, word] | cell.below[low, word]
-        crossing, doubtful = above & below, 0
-        above, below = above & ~crossing, below & ~crossing
-        crossing &= ~(bit(unit) * (word == unit >> 6))
-        while crossing:
-            other = lowest(crossing)
-            crossing = without_lowest(crossing)
-            value = value_at(cell, maps, vertex, 64 * word + other)
-            above |= bit(other) * (value > maps.doubt[stage])
-            below |= bit(other) * (value < -maps.doubt[stage])
-            doubtful |= bit(other) & ~(above | below)
-        cell.above[vertex, word], cell.below[vertex, word] = above, below
-        if doubtful:
-            _settle(cell, maps, depth + 1, stage, vertex, word, doubtful)
+        crossing = above & below
+        unsure = crossing & ~(bit(unit) * (word == unit >> 6))
+        _sign(
+            cell, maps, depth + 1, stage, vertex, word, above ^ crossing, below ^ crossing, unsure
+        )
 
 
 @kernel
@@ -250,6 +266,6 @@ def _list_children(cell: VertexCell, depth: int, n_above: int, n_below: int) -> 
         cell.members[frame.top + index] = frame.n_vertices + index
         cell.members[frame.middle + index] = frame.n_vertices + index
     for index in range(n_above):
-        cell.members[frame.top + n_new + index] = cell.lists[_ABOVE, index]
+        cell.members[frame.top + n_new + index] = cell.lists[ABOVE, index]
     for index in range(n_below):
-        cell.members[frame.middle + n_new + index] = cell.lists[_BELOW, index]
+        cell.members[frame.middle + n_new + index] = cell.lists[BELOW, index]

@@ -6,9 +6,11 @@ The face that is being looked at is a list of vertices, in lists[0].
 from conefold.arrays import Integers
 from conefold.search.bits import bit, count, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
+from conefold.search.lanes import exceeds, larger, magnitude, zeros16
 from conefold.search.maps import Maps
 from conefold.search.records import TOUCHING
-from conefold.search.vertices.cell import VertexCell, has, sure_signs
+from conefold.search.stages import PANEL
+from conefold.search.vertices.cell import VertexCell, has, values_at
 from conefold.search.vertices.measuring import count_on
 from conefold.search.vertices.refining import careful_sign
 
@@ -17,17 +19,21 @@ from conefold.search.vertices.refining import careful_sign
 def list_facets(cell: VertexCell, maps: Maps, depth: int, stage: int, found: Integers) -> int:
     """A cut is a facet if no other cut holds all of its vertices."""
     frame, n_found = cell.frames[depth], 0
-    for cut in range(1, depth):
-        n_holding = 0
-        for word in range((depth + 63) >> 6):
-            holding = -1
-            for member in range(frame.start, frame.stop):
-                vertex = cell.members[member]
-                holding &= cell.facets[vertex, word] if has(cell.facets, vertex, cut) else -1
-            n_holding += count(holding)
-        if n_holding == 1:
+    for own in range((depth + 63) >> 6):
+        touching = 0
+        for member in range(frame.start, frame.stop):
+            touching |= cell.facets[cell.members[member], own]
+        touching &= -2 if own == 0 else -1  # infinity is no facet
+        while touching:
+            cut, touching, n_holding = 64 * own + lowest(touching), without_lowest(touching), 0
+            for word in range((depth + 63) >> 6):
+                holding = -1
+                for member in range(frame.start, frame.stop):
+                    vertex = cell.members[member]
+                    holding &= cell.facets[vertex, word] | (has(cell.facets, vertex, cut) - 1)
+                n_holding += count(holding)
             found[n_found] = maps.cuts[cut]
-            n_found += 1
+            n_found += n_holding == 1
     return n_found
 
 
@@ -94,10 +100,14 @@ def zeros_on_listed(
     for stage in range(last + 1):
         entry = maps.stages.table[stage]
         for word in range(entry.start >> 6, entry.stop_word):
-            doubtful, index = maps.stages.cuts[word] & ~maps.zeros[word], start
-            while doubtful and index < stop:
-                above, below = sure_signs(cell, maps, cell.lists[0, index], word, maps.doubt[stage])
-                doubtful, index = doubtful & ~(above | below), index + 1
+            doubtful = maps.stages.cuts[word] & ~maps.zeros[word]
+            for unit in range(64 * word, min(entry.stop, 64 * word + 64), PANEL):
+                peak = zeros16()
+                for index in range(start, stop):
+                    peak = larger(
+                        peak, magnitude(values_at(cell, maps, cell.lists[0, index], unit))
+                    )
+                doubtful &= ~(exceeds(peak, maps.doubt[stage]) << (unit & 63))
             while doubtful:
                 unit, doubtful, index = (
                     64 * word + lowest(doubtful),
