@@ -95,7 +95,8 @@ def test_info():
 )
 def test_each_way_to_give_a_domain(options, domain):
     line = f"{DATA if '--box' not in options[:5] else 'net.npz'} {options}"
-    assert facts(f"regions {line}") == {"regions": cf.count_regions(NET, domain), "complete": True}
+    found = facts(f"regions {line}")
+    assert (found["regions"], found["complete"]) == (cf.count_regions(NET, domain), True)
     found, expected = facts(f"boundary {line}"), cf.boundary(NET, domain)
     assert found["pieces"] == len(expected) == sum(pair["pieces"] for pair in found["between"])
     if found["bounded"]:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from itertools import cycle
 
 import agreement
+import oracle
 import pytest
+from specimens import DOMAINS, NETWORKS, case
 
 import conefold as cf
-import oracle
-from specimens import DOMAINS, NETWORKS, case
 
 # Each kind of network meets three kinds of domain, and each kind of domain a few networks.
 _DOMAINS, _DIMENSIONS = cycle(DOMAINS), cycle([2, 3, 1, 2, 4])

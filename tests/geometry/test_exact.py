@@ -2,12 +2,12 @@
 
 import agreement
 import numpy as np
-import pytest
-
-import conefold as cf
 import oracle
+import pytest
 from shared_files import workload
 from specimens import DOMAINS, NETWORKS, case, rescale_units
+
+import conefold as cf
 
 DEGENERATE = ["ternary", "integer", "duplicated", "mixed", "final_relu", "with_affine_layers"]
 # Equations that no two rows state are left to the search, which refuses them as too thin.
@@ -84,7 +84,9 @@ def test_an_equation_of_two_opposite_rows_is_solved_exactly():
     plane = cf.Polyhedron([[3, 7, -1], [-6, -14, 2]], [1, -2]) & cf.Box([-2] * 3, 2)
     net = nudged(NETWORKS["ternary"](rng, (3, 5, 3, 1)), rng)
     found = cf.regions(net, plane, exact=True)
-    assert agreement.as_tuples(found.patterns) == [part.pattern for part in oracle.regions(net, plane)]
+    assert agreement.as_tuples(found.patterns) == [
+        part.pattern for part in oracle.regions(net, plane)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 Logits = Annotated[
     bool, Option("--logits", help="Mean the outputs before the final softmax, sigmoid or tanh.")
 ]
+Exact = Annotated[
+    bool, Option("--exact", help="Take the weights as rational numbers, with no tolerance.")
+]
 CellKind = Annotated[
     Cell, Option("--cell", help="How the search holds a cell. The answer is the same.")
 ]

@@ -76,3 +76,12 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_jsonable(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def tolerance_used(n_signs: int | None) -> dict[str, int | None]:
+    """Tell a person if rounding decided any signs, and give the fact for a program."""
+    if n_signs:
+        note(
+            f"{counted(n_signs, 'sign')} within rounding of zero counted as zero; --exact decides them"
+        )
+    return {"signs_by_tolerance": n_signs}

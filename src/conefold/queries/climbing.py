@@ -11,9 +11,9 @@ _WORK = 3e7  # multiplications to spend on random points
 _CLIMBERS, _STEPS = 24, 24
 
 
-def scatter(problem: Problem) -> Floats:
-    """(n, coordinates): points of the domain, the same each time, some of them on its walls."""
-    flat, rng = problem.flat, np.random.default_rng(0)
+def scatter(problem: Problem, seed: int = 0) -> Floats:
+    """(n, coordinates): points of the domain, some of them on its walls."""
+    flat, rng = problem.flat, np.random.default_rng(seed)
     n_weights = sum(layer.weight.size for layer in problem.layers)
     count = int(np.clip(_WORK / n_weights, 2 * _CLIMBERS, 2048))
     lower, upper = _window(problem)
@@ -23,9 +23,9 @@ def scatter(problem: Problem) -> Floats:
     return flat.embed(_towards(problem, np.broadcast_to(flat.centre, free.shape), free))
 
 
-def best_guesses(target: Target, deadline: float) -> Floats:
+def best_guesses(target: Target, deadline: float, seed: int = 0) -> Floats:
     """(n, coordinates): points that meet the conditions as well as could be found, best first."""
-    points = scatter(target.problem)
+    points = scatter(target.problem, seed)
     order = np.argsort(-target.weakest(target.rows(points))[0])
     return climb(target, points[order[:_CLIMBERS]], deadline)
 

@@ -12,10 +12,10 @@ from conefold.arrays import Floats
 from conefold.queries import guessing
 from conefold.queries.distances import Vantage
 from conefold.queries.problem import VERTICES_ARE_FASTER
+from conefold.queries.region import Convex
 from conefold.queries.running import Options, Run
 from conefold.queries.surveying import nearest_within
 from conefold.queries.targets import Target
-from conefold.queries.verifying import parts_found
 from conefold.search.chart import chart_around
 from conefold.search.nearest.approach import FIRM
 from conefold.search.nearest.hunt import Hunt
@@ -89,11 +89,12 @@ class _Search:
     def find_any_point(self) -> None:
         problem = self._vantage.problem
         run = Run(problem, Goal.CONDITIONS, self._options, window=1024, in_order=False)
-        with closing(parts_found(run)) as parts:
-            for part in parts:
-                if part.dimension == problem.flat.dimension or not self._decides:
-                    self.take(part.interior_point, part.interior_point)
-                    return
+        with closing(run.rounds()) as rounds:
+            for faces in (run.faces(batch) for batches, _ in rounds for batch in batches):
+                counts = (faces.dimensions == problem.flat.dimension) | (not self._decides)
+                if counts.any():
+                    inside = Convex(faces, int(counts.argmax())).interior_point
+                    return self.take(inside, inside)
         self.lower = math.inf if run.complete else self.lower
 
     def grow_to_the_best(self) -> None:

@@ -9,10 +9,10 @@ from conefold.arrays import as_points
 from conefold.errors import InputError
 from conefold.queries.faces import Faces
 from conefold.queries.partitions import Regions
-from conefold.queries.problem import Source, as_network, pose
+from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.region import Region
 from conefold.queries.running import CellChoice, Options, Run, check_count
-from conefold.queries.stepping import patterns_around
+from conefold.queries.stepping import settled_patterns
 from conefold.search.cluster import Cluster
 from conefold.search.records import Batch, Goal
 from conefold.sets import Domain
@@ -40,16 +40,22 @@ def count_regions(
     7
     """
     options = Options(workers, timeout, progress, cell, client)
-    problem = pose(as_network(net), domain, exact=exact)
+    return tally(pose(as_network(net), domain, exact=exact), options, checkpoint)[0]
+
+
+def tally(
+    problem: Problem, options: Options, checkpoint: str | os.PathLike[str] | None
+) -> tuple[int, int | None]:
+    """The number of regions; and of signs decided by tolerance, which no checkpoint keeps."""
     if checkpoint is not None:
         from conefold.formats.resuming import count_with_checkpoint
 
-        return count_with_checkpoint(problem, options, checkpoint)
+        return count_with_checkpoint(problem, options, checkpoint), None
     run = Run(problem, Goal.COUNT, options)
     for _ in run:
         pass
     run.require_complete(run.n_regions)
-    return run.n_regions
+    return run.n_regions, run.n_close_calls
 
 
 def regions(
@@ -153,5 +159,5 @@ def region_at(
         raise InputError(f"region_at takes one point, not {len(points)}; call it for each")
     if not problem.domain.contains(points)[0]:
         raise InputError(f"the point is outside the domain, {problem.domain}; widen the domain")
-    words = problem.layout.pack(patterns_around(problem, points))
+    words = problem.layout.pack(settled_patterns(problem, points))
     return Region(Faces.of_regions(problem, words), 0)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers, Words
+from conefold.arrays import Floats, Integers, Words, as_floats
 from conefold.queries import geometry
 from conefold.queries.lookup import Lookup, first_occurrences
 from conefold.queries.problem import Problem
@@ -98,8 +98,9 @@ class Faces:
 
     def polyhedron(self, row: int) -> Polyhedron:
         faces, at = self._near(row, Request(self.request.goal, facets=True))
-        planes = faces._placed_planes[faces._facet_starts[at] : faces._facet_starts[at + 1]]
-        return geometry.as_polyhedron(self.problem, planes)
+        rows, (A, b) = slice(*faces._facet_starts[at : at + 2]), faces._inequalities
+        polyhedron, flat = Polyhedron._of_checked(A[rows], b[rows]), self.problem.flat
+        return polyhedron & flat.equations() if len(flat.tied) else polyhedron
 
     def polyhedra(self) -> list[Polyhedron]:
         shares = np.array_split(np.arange(len(self)), len(self) // _LARGEST_SHARE + 1)
@@ -164,10 +165,10 @@ class Faces:
         return self._senses * self.batch.planes
 
     @cached_property
-    def _placed_planes(self) -> Floats:
-        return self._senses * geometry.place_planes(
-            self.problem, self.batch.facets, self.batch.planes
-        )
+    def _inequalities(self) -> tuple[Floats, Floats]:
+        placed = geometry.place_planes(self.problem, self.batch.facets, self.batch.planes)
+        planes = self._senses * placed
+        return as_floats(0.0 - planes[:, :-1], "A"), as_floats(planes[:, -1] + 0.0, "b")
 
 
 def visit(problem: Problem, request: Request, patterns: Words, workers: int = 1) -> Batch:

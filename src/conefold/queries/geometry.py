@@ -1,6 +1,7 @@
 """From the search's chart to the domain's coordinates: points, planes, measures and maps."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from conefold.queries.problem import VERTICES_ARE_FASTER, Problem
 from conefold.search.probes import split_pattern
 from conefold.search.stages import FIRST, bound_unit
 from conefold.sets import Polyhedron
+from conefold.sets.flat import EmptyDomain, flatten
 from conefold.sets.programs import deepest_point
 
 
@@ -64,12 +66,15 @@ def centre_of_vertices(problem: Problem, points: Floats) -> Floats:
     return np.asarray(problem.chart.embed(centre[None])[0])
 
 
-def centre_of_facets(problem: Problem, planes: Floats) -> Floats:
-    """A point deep inside the cell on which these planes (n, dimension + 1) are positive."""
+def centre_of_facets(problem: Problem, planes: Floats, is_thin: bool) -> Floats:
+    """A point deep inside the set on which these planes (n, dimension + 1) are not negative."""
     planes = planes / np.linalg.norm(planes[:, :-1], axis=1, keepdims=True)
-    return np.asarray(
-        problem.chart.embed(deepest_point(-planes[:, :-1], planes[:, -1]).point[None])[0]
-    )
+    centre = deepest_point(-planes[:, :-1], planes[:, -1]).point[None]
+    if is_thin:
+        with suppress(EmptyDomain):  # rounding has parted its planes; that point is the nearest
+            flat = flatten(Polyhedron(-planes[:, :-1], planes[:, -1]))
+            centre = flat.embed(flat.centre[None])
+    return np.asarray(problem.chart.embed(centre)[0])
 
 
 def output_maps(problem: Problem, patterns: Booleans) -> Floats:
@@ -95,12 +100,6 @@ def place_planes(problem: Problem, units: Integers, planes: Floats) -> Floats:
     placed = np.zeros((len(planes), problem.domain.n_coordinates + 1))
     placed[:, np.append(flat.free, -1)] = free / np.linalg.norm(free[:, :-1], axis=1, keepdims=True)
     return placed
-
-
-def as_polyhedron(problem: Problem, planes: Floats) -> Polyhedron:
-    """The part of the domain's affine hull on which the planes are not negative."""
-    polyhedron = Polyhedron(0.0 - planes[:, :-1], planes[:, -1] + 0.0)
-    return polyhedron & problem.flat.equations() if len(problem.flat.tied) else polyhedron
 
 
 def _wall_planes(problem: Problem, units: Integers) -> Floats:

@@ -33,6 +33,7 @@ VERTICES_ARE_FASTER = 5  # up to this many dimensions
 VERTEX_LIMIT = 10  # a cell's vertices multiply with each dimension
 VOLUME_LIMIT = 8  # and its simplices grow as the factorial
 _VAST = 2.0**42  # corners this far out in the chart would round away the features near its middle
+_UNREACHABLE = 2.0**160
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,13 @@ class Problem:
         layers, first = self.network.layers, self.first_bend
         with _within_range():
             leading, later = layers[: first + 1], layers[first + 1 :]
-            return make_chart(self.flat, self.slice, leading, later, self.is_exact)
+            chart = make_chart(self.flat, self.slice, leading, later, self.is_exact)
+        if _furthest_bound(chart) > _UNREACHABLE:
+            raise InputError(
+                "the domain is over 1e48 times as large as the network's features, which float64 "
+                "cannot span; write an endless side of the domain as inf"
+            )
+        return chart
 
     @cached_property
     def layout(self) -> Layout:
@@ -100,8 +107,7 @@ class Problem:
     def best_cell(self) -> CellKind:
         if self.is_exact:
             return "vertices"
-        bounds = np.abs([self.chart.lower, self.chart.upper])
-        is_vast = np.any(bounds[np.isfinite(bounds)] > _VAST)
+        is_vast = _furthest_bound(self.chart) > _VAST
         return "simplex" if is_vast or self.chart.dimension > VERTICES_ARE_FASTER else "vertices"
 
     def job(self, request: Request, cell: CellKind | None = None) -> Job:
@@ -129,6 +135,11 @@ class Problem:
         if self.slice is None:
             return points
         return weight * self.slice.origin + points @ self.slice.directions
+
+
+def _furthest_bound(chart: Chart) -> float:
+    bounds = np.abs([chart.lower, chart.upper])
+    return float(bounds[np.isfinite(bounds)].max(initial=0.0))
 
 
 def as_network(source: Source) -> Network:

@@ -8,7 +8,6 @@ from conefold.arrays import Booleans, Floats, read_only
 from conefold.queries import geometry
 from conefold.queries.faces import Faces
 from conefold.sets import Polyhedron
-from conefold.sets.flat import flatten
 
 
 class Convex:
@@ -68,12 +67,9 @@ class Convex:
         """(coordinates,): a point well inside it."""
         if geometry.has_cheap_vertices(self._problem) and len(self._points):
             return read_only(geometry.centre_of_vertices(self._problem, self._points))
-        if self.dimension == self._problem.flat.dimension:
-            return read_only(
-                geometry.centre_of_facets(self._problem, self._faces.planes(self._row))
-            )
-        flat = flatten(self.polyhedron)
-        return read_only(flat.embed(flat.centre[None]).ravel())
+        planes = self._faces.planes(self._row)
+        is_thin = self.dimension < self._problem.flat.dimension
+        return read_only(geometry.centre_of_facets(self._problem, planes, is_thin))
 
     @cached_property
     def _map(self) -> Floats:

@@ -9,6 +9,7 @@ from conefold.queries.problem import Problem
 from conefold.search.probes import Estimate, patterns_beyond
 
 _CHUNK = 1 << 20  # unit values held at a time
+_STEP = 2.0**-36  # of a point's size
 
 
 def chunks(problem: Problem, n_rows: int, per_unit: int = 1) -> Iterator[slice]:
@@ -30,9 +31,23 @@ def inward(problem: Problem, points: Floats) -> Floats:
     return flat.embed(middle + room * generic) - points
 
 
-def patterns_around(problem: Problem, points: Floats) -> Booleans:
+def settled_patterns(problem: Problem, points: Floats) -> Booleans:
+    """`patterns_around`, but a point on a fold first takes a tiny step off it.
+
+    Where folds meet, a point can be within rounding of some and not of others, in a way that no
+    region is.
+    """
+    ahead, directions = patterns_around(problem, points), inward(problem, points)
+    on_fold = (ahead != patterns_around(problem, points, -1.0)).any(axis=1, keepdims=True)
+    sizes = np.abs(points).max(axis=1, keepdims=True)
+    lengths = np.maximum(np.abs(directions).max(axis=1, keepdims=True), sizes)
+    stepped = points + _STEP * sizes / np.where(lengths > 0, lengths, 1.0) * directions
+    return np.where(on_fold, patterns_around(problem, stepped), ahead)
+
+
+def patterns_around(problem: Problem, points: Floats, sense: float = 1.0) -> Booleans:
     """(n, units that can cut): the pattern of a region that holds each point of the domain."""
-    directions = inward(problem, points)
+    directions = sense * inward(problem, points)
     start = as_inputs(problem, points, np.abs(points), 1.0)
     rates = as_inputs(problem, directions, np.abs(directions) + np.abs(points), 0.0)
     return patterns_beyond(problem.network.layers, start, rates)

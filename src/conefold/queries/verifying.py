@@ -20,6 +20,7 @@ from conefold.queries.region import Convex
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.queries.specifications import problems_of
 from conefold.queries.targets import Target
+from conefold.search.entries import working_time
 from conefold.search.records import Goal
 from conefold.sets import Domain, Polyhedron
 from conefold.sets.flat import EmptyDomain, flatten
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from conefold.formats.vnnlib import Specification
 
 _PATIENCE = 64  # unsafe parts to look through for a witness that rounding cannot spoil
+_HEAD_START = 0.2  # seconds of search before guessing goes on beside it
+_GUESSING = 0.25  # and the share of the time that it then gets
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,33 +103,47 @@ def _decide(problems: list[Problem], options: Options) -> Verdict:
     """Guess first, then search. A witness that rounding could spoil is only a fallback."""
     targets, found = [Target(problem) for problem in problems], list[_Witness]()
     for target in targets:
-        guess = climbing.best_guesses(target, options.deadline)[0]
-        if target.contains(guess[None])[0]:
-            found.append(_as_witness(target, guess))
-            if found[-1].firmness >= 1:
-                return _sat(found)
-
+        found += _guess(target, options, 0)
+        if _is_firm(found):
+            return _sat(found)
     for target in targets:
         run = Run(target.problem, Goal.CONDITIONS, options, window=1024, in_order=False)
         patience = _PATIENCE if _has_interior(target.problem) else 1
-        with closing(parts_found(run)) as parts:
-            for part in parts:
-                if part.dimension == target.problem.flat.dimension:
-                    patience -= 1
-                elif found and patience > 1:
-                    continue  # a thin part is no better than the witness at hand
-                found.append(_as_witness(target, part.interior_point))
-                if found[-1].firmness >= 1 or patience <= 1:
+        with closing(_witnesses(run, target, options, found)) as witnesses:
+            for witness, is_thin in witnesses:
+                found.append(witness)
+                patience -= not is_thin
+                if _is_firm(found) or patience <= 1:
                     return _sat(found)
         if not run.complete:
             return _sat(found) if found else Verdict("timeout")
     return _sat(found) if found else Verdict("unsat")
 
 
-def parts_found(run: Run) -> Generator[Convex, None, None]:
-    for batch in run:
-        faces = run.faces(batch)
-        yield from (Convex(faces, row) for row in range(len(faces)))
+def _witnesses(
+    run: Run, target: Target, options: Options, found: list[_Witness]
+) -> Generator[tuple[_Witness, bool], None, None]:
+    """Those of the search, and whether their parts are thin. While it runs, guessing goes on."""
+    due = working_time() + _HEAD_START
+    with closing(run.rounds()) as rounds:
+        for seed, (batches, _) in enumerate(rounds, start=1):
+            for faces in map(run.faces, batches):
+                for row, dimension in enumerate(faces.dimensions):
+                    is_thin = dimension < target.problem.flat.dimension
+                    if not (is_thin and found):  # a thin part is no better than any other witness
+                        yield _as_witness(target, Convex(faces, row).interior_point), is_thin
+            if (started := working_time()) >= due:
+                yield from ((witness, False) for witness in _guess(target, options, seed))
+                due = started + (working_time() - started) / _GUESSING
+
+
+def _guess(target: Target, options: Options, seed: int) -> list[_Witness]:
+    guess = climbing.best_guesses(target, options.deadline, seed)[0]
+    return [_as_witness(target, guess)] if target.contains(guess[None])[0] else []
+
+
+def _is_firm(found: list[_Witness]) -> bool:
+    return any(witness.firmness >= 1 for witness in found)
 
 
 def _has_interior(problem: Problem) -> bool:

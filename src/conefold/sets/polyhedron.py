@@ -36,6 +36,13 @@ class Polyhedron:
         object.__setattr__(self, "A", normals)
         object.__setattr__(self, "b", offsets)
 
+    @classmethod
+    def _of_checked(cls, A: Floats, b: Floats) -> Polyhedron:
+        """From read-only arrays that are known to be sound, for results of many polyhedra."""
+        made = object.__new__(cls)
+        vars(made).update(A=A, b=b)
+        return made
+
     @property
     def n_coordinates(self) -> int:
         return int(self.A.shape[1])

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
+from conefold.cli.options import Cell, CellKind, Exact, Json, Logits, ModelOptions, SearchOptions
 from conefold.cli.outputs import class_names
-from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.printing import columns, counted, note, show, tolerance_used
 from conefold.cli.saving import PICTURES, STREAMS, check_drawable, choose_writer
 from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
@@ -57,6 +57,7 @@ def command(
     search: SearchOptions,
     scale: ScaleOptions,
     cell: CellKind = Cell.auto,
+    exact: Exact = False,
 ) -> None:
     """Find the decision boundary, or a level set of an output.
 
@@ -78,6 +79,7 @@ def command(
         "level": level,
         "logits": logits,
         "cell": cell.value,
+        "exact": exact,
     }
     keywords |= {"client": scale.scheduler, **search.keywords}
     if scale.takes_over(out):
@@ -95,7 +97,7 @@ def command(
         found, cut_short = error.partial, error
 
     facts = _describe(found)
-    show(facts, _lines(facts), as_json=as_json)
+    show(facts | tolerance_used(found.signs_by_tolerance), _lines(facts), as_json=as_json)
     if cut_short and write is _write_mesh:
         note(f"{out} is not written, because a mesh cannot show that it is incomplete")
     elif out and write:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
+from conefold.cli.options import Cell, CellKind, Exact, Json, Logits, ModelOptions, SearchOptions
 from conefold.cli.outputs import class_names, parse_outputs
-from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.printing import columns, counted, note, show, tolerance_used
 from conefold.cli.saving import (
     PICTURES,
     STREAMS,
@@ -54,6 +54,7 @@ def command(
     search: SearchOptions,
     scale: ScaleOptions,
     cell: CellKind = Cell.auto,
+    exact: Exact = False,
 ) -> None:
     """Find the inputs that give a class or certain outputs, and their share of the domain.
 
@@ -69,7 +70,7 @@ def command(
     net = model.load()
     scene = where.scene(net)
     sets = parse_outputs(net, ("--class", classes), ("--outputs", outputs))
-    keywords = {"cell": cell.value, "client": scale.scheduler, **search.keywords}
+    keywords = {"cell": cell.value, "exact": exact, "client": scale.scheduler, **search.keywords}
     if scale.takes_over(out):
         if not sets or measure or sample:
             raise InputError(
@@ -94,16 +95,17 @@ def command(
     except Incomplete as error:
         found, cut_short = error.partial, error
 
+    rounding = tolerance_used((found if sets else found[0]).signs_by_tolerance)
     if sets:
         facts = _describe(found, measure, sample)
-        show(facts, [", ".join(filter(None, _phrases(facts)))], as_json=as_json)
+        show(facts | rounding, [", ".join(filter(None, _phrases(facts)))], as_json=as_json)
     else:
         each = [
             {"class": index, "name": name, **_describe(found[index], measure, sample)}
             for index, name in enumerate(class_names(net))
         ]
         lines = columns([(facts["name"], *_phrases(facts)) for facts in each], right=[1])
-        show({"complete": not cut_short, "classes": each}, lines, as_json=as_json)
+        show({"complete": not cut_short, "classes": each, **rounding}, lines, as_json=as_json)
     if out and write:
         write(found, out, **scene.plot_options, **search.for_pictures)
         note(f"wrote {out}")

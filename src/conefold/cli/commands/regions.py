@@ -1,15 +1,14 @@
 """conefold regions"""
 
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Json, ModelOptions, SearchOptions
-from conefold.cli.printing import counted, note, show
+from conefold.cli.options import Cell, CellKind, Exact, Json, ModelOptions, SearchOptions
+from conefold.cli.printing import counted, note, show, tolerance_used
 from conefold.cli.saving import (
     PICTURES,
     STREAMS,
@@ -51,6 +50,7 @@ def command(
         ),
     ] = None,
     cell: CellKind = Cell.auto,
+    exact: Exact = False,
 ) -> None:
     """Count, draw or save the linear regions.
 
@@ -69,30 +69,42 @@ def command(
     write = out and choose_writer(out, WRITERS)
     net = model.load()
     scene = where.scene(net)
-    keywords = {"cell": cell.value, "client": scale.scheduler, **search.keywords}
+    keywords = {"cell": cell.value, "exact": exact, "client": scale.scheduler, **search.keywords}
     if scale.takes_over(out):
         return scale.answer("regions", net, scene.domain, out=out, as_json=as_json, **keywords)
     if out and out.suffix.lower() in PICTURES:
         check_drawable(net, scene.domain)
 
-    from conefold.queries import count_regions, regions
+    from conefold.queries import regions
 
     found: Any
     try:
-        question: Any = regions if out else partial(count_regions, checkpoint=checkpoint)
-        found, cut_short = question(net, scene.domain, **keywords), None
-    except Incomplete as error:
+        if out:
+            found = regions(net, scene.domain, **keywords)
+            count, close_calls = len(found), found.signs_by_tolerance
+        else:
+            count, close_calls = _count(net, scene.domain, checkpoint, **keywords)
+    except Incomplete as error:  # a program that reads "regions" must not take a part for the whole
         found, cut_short = error.partial, error
-
-    count = len(found) if out else found
-    if cut_short:  # a program that reads "regions" must not take the part for the whole
+        count = len(found) if out else found
         facts = {"regions": None, "complete": False, "found": count}
         show(facts, [f"incomplete: at least {counted(count, 'region')}"], as_json=as_json)
     else:
-        show({"regions": count, "complete": True}, [counted(count, "region")], as_json=as_json)
+        cut_short, facts = None, {"regions": count, "complete": True, **tolerance_used(close_calls)}
+        show(facts, [counted(count, "region")], as_json=as_json)
     if out and write:
         shading = (shade or Shade.MOSAIC).value
         write(found, out, shade=shading, **scene.plot_options, **search.for_pictures)
         note(f"wrote {out}")
     if cut_short:
         raise cut_short
+
+
+def _count(
+    net: Any, domain: Any, checkpoint: Path | None, *, exact: bool, **options: Any
+) -> tuple[int, int | None]:
+    from conefold.queries.enumerating import tally
+    from conefold.queries.problem import pose
+    from conefold.queries.running import Options
+
+    return tally(pose(net, domain, exact=exact), Options(**options), checkpoint)

@@ -1,0 +1,24 @@
+"""Compile the kernels before pytest's workers start, so that they do not each compile all."""
+
+import subprocess
+import sys
+
+_ASK_EVERYTHING = """
+import sys, numpy as np, conefold as cf
+rng, cell, box = np.random.default_rng(0), sys.argv[1], cf.Box(-1, 1)
+size = 2 if cell == "vertices" else 6
+net = cf.Network.from_arrays([rng.normal(size=(17, size)), rng.normal(size=(2, 17))], [-2.0, 0.0])
+cf.regions(net, box, cell=cell), cf.boundary(net, box, cell=cell)
+cf.preimage(net, cf.wins(0), box, cell=cell), cf.output_range(net, box, cell=cell)
+if cell == "vertices":
+    cf.count_regions(net, box, exact=True)
+else:
+    cf.nearest(net, np.ones(size), box, np.inf)
+"""
+
+
+def pytest_sessionstart(session):
+    if getattr(session.config.option, "numprocesses", None):  # only in the process that leads them
+        jobs = [[sys.executable, "-c", _ASK_EVERYTHING, cell] for cell in ("vertices", "simplex")]
+        for process in [subprocess.Popen(job) for job in jobs]:
+            process.wait()
