@@ -1,6 +1,6 @@
 """Measure conefold beside its yardstick and peers, and print Markdown tables.
 
-    python benchmarks/run.py [counting] [threads] [peers] [starting]
+    python benchmarks/run.py [counting] [geometry] [products] [exact] [threads] [peers] [starting]
 
 Run it on an idle machine. Compare times only within one run; each is the best of a few.
 """
@@ -80,6 +80,57 @@ def counting():
         )
 
 
+def posed(name):
+    import conefold as cf
+
+    workload = workloads.read(name)
+    net = cf.Network.from_arrays(workload.weights, workload.biases)
+    return net, cf.Box(workload.lower, workload.upper)
+
+
+def geometry():
+    import conefold as cf
+
+    header("Regions with all their vertices, on one core", "Workload", "Seconds", "Times the count")
+    for name in present("plane-acas", "plane-mnist", "plane-deep", "solid-hcas", "solid-random"):
+        whole = partial(timed, partial(cf.regions, *posed(name), workers=1))
+        (_, counted), (_, seconds) = race(counter(name, 1), whole)
+        row(name, f"{seconds:.3f}", f"{seconds / counted:.2f}")
+
+
+def products():
+    """Each region after one layer costs a product with the next, for the units that are on."""
+    import numpy as np
+    from threadpoolctl import threadpool_limits
+
+    import conefold as cf
+
+    square = np.random.default_rng(0).normal(size=(1024, 1024))
+    with threadpool_limits(1):
+        [(_, seconds)] = race(partial(timed, partial(np.matmul, square, square)))
+    peak = 2 * 1024**3 / seconds / 1e9
+    header("Layer products", "Workload", "GFLOP", "GFLOP/s of the whole count", "Share of BLAS")
+    for name in present("plane-mnist", "plane-deep", "solid-random"):
+        net, box = posed(name)
+        found, work = cf.regions(net, box), 0
+        for index, layer in enumerate(net.layers[1:-1]):
+            n_on = found.after_layer(index).patterns[:, -layer.n_inputs :].sum()
+            work += 2 * n_on * layer.n_outputs * (net.n_inputs + 1) / 1e9
+        [(_, seconds)] = race(counter(name, 1))
+        row(name, f"{work:.1f}", f"{work / seconds:.1f}", f"{work / seconds / peak:.0%}")
+    print(f"\nOne core multiplies large matrices at {peak:.0f} GFLOP/s.")
+
+
+def exact():
+    import conefold as cf
+
+    header("Exact arithmetic", "Workload", "Seconds", "Times the ordinary count")
+    for name in present("plane-acas", "solid-random", "acas-1_1-prop4"):
+        certain = partial(timed, partial(cf.count_regions, *posed(name), workers=1, exact=True))
+        (_, ordinary), (_, seconds) = race(counter(name, 1), certain)
+        row(name, f"{seconds:.3f}", f"{seconds / ordinary:.1f}")
+
+
 def threads():
     header("Threads", "Workload", "One, s", "Two, s", "Speed-up", "Peak memory on one, MB")
     for name in present("plane-deep", "solid-bunny") or ["solid-random"]:
@@ -126,6 +177,8 @@ def starting():
         for cell in ("vertices", "simplex"):
             command = f"regions model.npz --box=-1:1 --cell {cell}"
             row(f"`conefold {command}`, the first time", f"{conefold(command)[1]:.1f}")
+        command = "boundary model.npz --box=-1:1"
+        row(f"`conefold {command}`, the first time after that", f"{conefold(command)[1]:.1f}")
         for command in (
             "--help",
             "regions model.npz --box=-1:1",
@@ -138,7 +191,8 @@ def starting():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (counting, threads, peers, starting)}
+    parts = counting, geometry, products, exact, threads, peers, starting
+    sections = {section.__name__: section for section in parts}
     if not set(sys.argv[1:]) <= sections.keys():
         sys.exit(__doc__)
     if not workloads.REFERENCE.is_dir():

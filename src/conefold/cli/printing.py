@@ -81,7 +81,5 @@ def _jsonable(value: Any) -> Any:
 def tolerance_used(n_signs: int | None) -> dict[str, int | None]:
     """Tell a person if rounding decided any signs, and give the fact for a program."""
     if n_signs:
-        note(
-            f"{counted(n_signs, 'sign')} within rounding of zero counted as zero; --exact decides them"
-        )
+        note(f"{counted(n_signs, 'sign')} within rounding taken as zero; see --exact")
     return {"signs_by_tolerance": n_signs}
