@@ -5,6 +5,14 @@ import pytest
 
 import conefold as cf
 
+
+def test_a_single_range_serves_every_coordinate_of_an_intersection():
+    half = cf.Polyhedron([[1, 1, 1]], [0])
+    for both in (cf.Box(-2, 2) & half, half & cf.Box(-2, 2)):
+        assert both.contains([[-2, 0, 2], [-3, 0, 0], [1, 0, 0]]).tolist() == [True, False, False]
+    assert (cf.Box([0, -5], [5, 1]) & cf.Box(-2, 2)).volume == 6
+
+
 SQUARE = cf.Box([0, 0], [2, 2])
 HALF = cf.Polyhedron([[1, 1]], [2])
 

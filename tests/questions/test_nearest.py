@@ -146,6 +146,31 @@ def test_plateaus_and_touches(norm, size):
     assert (touch.distance, touch.point[0]) == pytest.approx((3, 0))
 
 
+def test_a_first_guess_that_is_a_billion_times_too_far():
+    test_against_enumeration("with_affine_layers", "huge", 6, 1, 476)
+
+
+def test_features_far_narrower_than_the_distance_ask_for_scales():
+    widths = np.array([1, 1, *[1e9] * 5])
+    plain = specimens.random(np.random.default_rng(2), (7, 10, 10, 2))
+    net, box = specimens.rescale_inputs(plain, widths), cf.Box(-widths, widths)
+    frozen = cf.nearest(plain, np.zeros(7), cf.Box(-1, 1), frozen=[0, 1])
+    assert cf.nearest(net, np.zeros(7), box, frozen=[0, 1]).distance == pytest.approx(
+        1e9 * frozen.distance
+    )
+    scaled = cf.nearest(net, np.zeros(7), box, scales=widths)
+    assert scaled.distance == pytest.approx(cf.nearest(plain, np.zeros(7), cf.Box(-1, 1)).distance)
+    # Within their ranges the two narrow features must not be enough to change the decision.
+    weak = cf.Network([cf.Layer(np.eye(7) / widths, -0.5), cf.Layer([np.ones(7)], -1.25, slope=1)])
+    with pytest.raises(cf.InputError, match="scales"):
+        cf.nearest(weak, np.zeros(7), box)
+
+
+def test_a_constant_network_in_many_dimensions_has_no_counterfactual():
+    net = cf.Network.from_arrays([np.zeros((3, 7)), np.ones((2, 3))], [np.ones(3), [1, 0]])
+    assert cf.nearest(net, np.zeros(7)).status == "none"
+
+
 def test_starts_on_the_boundary_in_the_target_and_outside_the_domain():
     on_it = cf.nearest(DIAMOND, [0.5, 0.5])
     assert (on_it.distance, DIAMOND.predict(on_it.point)) == (pytest.approx(0, abs=1e-12), 1)

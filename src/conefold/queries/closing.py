@@ -9,6 +9,7 @@ from contextlib import closing
 import numpy as np
 
 from conefold.arrays import Floats
+from conefold.errors import InputError
 from conefold.queries import guessing
 from conefold.queries.distances import Vantage
 from conefold.queries.problem import VERTICES_ARE_FASTER
@@ -16,12 +17,12 @@ from conefold.queries.region import Convex
 from conefold.queries.running import Options, Run
 from conefold.queries.surveying import nearest_within
 from conefold.queries.targets import Target
-from conefold.search.chart import chart_around
+from conefold.search.chart import Chart, chart_around
+from conefold.search.entries import working_time
 from conefold.search.nearest.approach import FIRM
 from conefold.search.nearest.hunt import Hunt
 from conefold.search.records import Goal
 from conefold.search.stages import make_layout
-from conefold.tolerance import DOUBT
 
 Report = Callable[[float, float], None]
 
@@ -29,6 +30,8 @@ Report = Callable[[float, float], None]
 _RADII = (0.5, 1.0)
 _MANY_RADII = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 0.36, 0.5, 0.64, 0.8, 1.0)
 _BLIND_RADII = 4.0 ** np.arange(-3, 6)  # in the network's own scale, while no point is known
+_TOO_NEAR, _ZOOMS = 2.0**-13, 3  # they must end, as the distance may be 0
+_FINE, _COARSEST = 1e3, 1e5  # distortions; each factor of 10 costs the distance a digit
 
 
 def close_in(
@@ -48,9 +51,9 @@ def close_in(
     guess = guessing.first_guess(vantage, target, options.deadline)
     if guess is not None:
         search.take(guess, guess)
-    elif vantage.problem.flat.dimension > VERTICES_ARE_FASTER:
+    elif vantage.problem.chart.dimension > VERTICES_ARE_FASTER:
         search.grow_blindly()
-    if search.point is None and search.lower < math.inf:
+    if search.point is None and search.lower < math.inf and search.has_time():
         search.find_any_point()
     if search.point is None:
         return search.lower, math.inf, None
@@ -72,19 +75,26 @@ class _Search:
         )
         self.lower, self.upper, self.timed_out = 0.0, math.inf, False
         self.point: Floats | None = None
+        self._ceilings = [math.inf]
         self.insides: list[Floats] = []
 
     def take(self, point: Floats, inside: Floats) -> None:
         self.point, self.upper = point, float(self._vantage.distances(point[None])[0])
         self.insides.append(inside)
 
+    def has_time(self) -> bool:
+        self.timed_out |= working_time() >= self._options.deadline
+        return not self.timed_out
+
     def grow_blindly(self) -> None:
         problem, scales = self._vantage.problem, self._vantage.scales
         natural = np.median(problem.chart.scales / scales[problem.flat.free[problem.chart.axes]])
         for radius in natural * _BLIND_RADII:
-            if self.point is not None or self.lower == math.inf or self.timed_out:
+            if self.point is not None or self.lower == math.inf or not self.has_time():
                 return
-            self._search(self._hunt(radius), radius, 1.0)
+            chart = self._chart(radius)
+            if _distortion(chart) > _FINE or not self._search(self._hunt(chart), radius, 1.0):
+                return
 
     def find_any_point(self) -> None:
         problem = self._vantage.problem
@@ -98,20 +108,16 @@ class _Search:
         self.lower = math.inf if run.complete else self.lower
 
     def grow_to_the_best(self) -> None:
-        """A ball that is far smaller than its chart is searched again in a chart of its size."""
         few = self._vantage.problem.flat.dimension <= VERTICES_ARE_FASTER
         hurried = self._options.timeout not in (None, math.inf)
-        while self.lower < self.upper and not self.timed_out:
-            unit = self.upper
-            hunt = None if few else self._hunt(unit)
+        while self.lower < self.upper and self.has_time():
+            unit, hunt = (self.upper, None) if few else self._finest_hunt()
             for share in _MANY_RADII if hurried or few else _RADII:
                 if self.lower < min(share * unit, self.upper) and not self.timed_out:
                     if hunt is None:
                         self._survey(share * unit)
-                    else:
-                        self._search(hunt, unit, share)
-            if 0 < self.upper < unit * math.sqrt(DOUBT) and not self.timed_out:
-                self.lower = 0.0
+                    elif not self._search(hunt, unit, share):
+                        break
 
     def _survey(self, radius: float) -> None:
         self._report(self.lower, self.upper)
@@ -122,27 +128,57 @@ class _Search:
         self.timed_out = not complete
         self.lower = min(radius, self.upper) if complete else self.lower
 
-    def _search(self, hunt: Hunt, unit: float, share: float) -> None:
+    def _search(self, hunt: Hunt, unit: float, share: float) -> bool:
+        """False if its find is too near the origin for this chart, which calls for a finer one."""
+
         def report() -> None:
             self._report(self.lower, hunt.radius * unit if hunt.best else self.upper)
 
         self.timed_out = not hunt.search(share, self._options.deadline, report)
+        if hunt.best is not None and hunt.radius < _TOO_NEAR and len(self._ceilings) <= _ZOOMS:
+            self._ceilings.append(unit * _TOO_NEAR)
+            return False
         if hunt.best is not None:
             self.take(*(self._vantage.place(offset, unit) for offset in hunt.best))
         if not self.timed_out:
             covered = hunt.best is not None or share * unit >= self._vantage.furthest
             self.lower = self.upper if covered else share * unit
+        return True
 
-    def _hunt(self, unit: float) -> Hunt:
-        """A search in the chart in which this distance is 1."""
+    def _finest_hunt(self) -> tuple[float, Hunt]:
+        """The largest radius to go on to without losing narrow features, and a search of it."""
+        unit = min(self.upper, max(self._ceilings[-1], 4 * self.lower))
+        while _distortion(chart := self._chart(unit)) > _FINE and unit > 4 * self.lower:
+            unit /= 4
+        if _distortion(chart) > _COARSEST:
+            raise InputError(
+                f"the distance is over {self.lower:.3g}, and beside it the range of some feature "
+                "is too narrow for float64 to follow; give each feature's range or spread as "
+                "scales (--scales), or freeze the narrow ones"
+            )
+        return unit, self._hunt(chart)
+
+    def _chart(self, unit: float) -> Chart:
+        """The chart in which this distance is 1."""
         vantage, problem = self._vantage, self._vantage.problem
         free, layers, first = vantage.flat.free, problem.network.layers, problem.first_bend
         origin, scales = vantage.origin[free], unit * vantage.scales[free]
-        chart = chart_around(origin, scales, vantage.flat, problem.slice, layers[: first + 1])
-        conditions = problem.conditions
+        return chart_around(origin, scales, vantage.flat, problem.slice, layers[: first + 1])
+
+    def _hunt(self, chart: Chart) -> Hunt:
+        problem = self._vantage.problem
+        conditions, layers = problem.conditions, problem.network.layers[problem.first_bend :]
         if conditions is not None and self._decides:
             conditions = conditions._replace(
                 strict=np.where(conditions.strict, conditions.strict, FIRM)
             )
-        layout = make_layout(chart, layers[first:], problem.scores, conditions)
-        return Hunt(chart, layout, vantage.norm, self._options.n_workers)
+        layout = make_layout(chart, layers, problem.scores, conditions)
+        return Hunt(chart, layout, self._vantage.norm, self._options.n_workers)
+
+
+def _distortion(chart: Chart) -> float:
+    """How much larger a first unit is on the chart's unit box than on the domain's part of it."""
+    sizes = np.abs(chart.first.coefficients)
+    reach = np.append(np.minimum(np.maximum(chart.upper, -chart.lower), 1.0), 1.0)
+    felt = sizes @ reach
+    return float(np.max(sizes.sum(axis=1)[felt > 0] / felt[felt > 0], initial=1.0))

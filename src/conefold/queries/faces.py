@@ -51,7 +51,8 @@ class Faces:
         """(faces,)."""
         table, whole = self.batch.table, self.problem.flat.dimension
         thin = table["other"].astype(np.int64) + len(self.problem.chart.lines)
-        return np.where(table["face"] == TOUCHING, thin, whole - (table["face"] != WHOLE))
+        full = whole - (table["face"] != WHOLE)
+        return np.asarray(np.where(table["face"] == TOUCHING, thin, full))
 
     @cached_property
     def with_vertices(self) -> Faces:
@@ -66,7 +67,7 @@ class Faces:
         factors = np.full(len(self), geometry.volume_factor(problem))
         facets = np.flatnonzero((table["face"] >= 0) & (table["n_facets"] > 0))
         factors[facets] = geometry.area_factors(problem, self.own_planes(facets)[:, :-1])
-        for row in np.flatnonzero(table["face"] == TOUCHING):
+        for row in np.flatnonzero(table["face"] == TOUCHING).tolist():
             factors[row] = geometry.face_factor(problem, self.points(row), self.dimensions[row])
         measured = self.holding(Request(self.request.goal, measure=True))
         return np.asarray(measured.batch.table["measure"] * factors)

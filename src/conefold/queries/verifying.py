@@ -102,10 +102,13 @@ def verify_specification(
 def _decide(problems: list[Problem], options: Options) -> Verdict:
     """Guess first, then search. A witness that rounding could spoil is only a fallback."""
     targets, found = [Target(problem) for problem in problems], list[_Witness]()
+    enough = working_time() + _GUESSING * (options.deadline - working_time())
     for target in targets:
         found += _guess(target, options, 0)
         if _is_firm(found):
             return _sat(found)
+        if working_time() > enough:
+            break
     for target in targets:
         run = Run(target.problem, Goal.CONDITIONS, options, window=1024, in_order=False)
         patience = _PATIENCE if _has_interior(target.problem) else 1
@@ -150,7 +153,7 @@ def _has_interior(problem: Problem) -> bool:
     """Whether some condition holds on an open set of outputs."""
     assert problem.scores is not None
     assert problem.conditions is not None
-    rows = np.column_stack([problem.scores.weight, problem.scores.bias])
+    rows = np.column_stack([np.asarray(problem.scores.weight), problem.scores.bias])
     for planes in np.split(rows, problem.conditions.starts[1:-1]):
         with suppress(EmptyDomain):
             if not len(flatten(Polyhedron(-planes[:, :-1], planes[:, -1])).tied):

@@ -168,7 +168,7 @@ def drain(records: Records) -> Batch:
     """Empty the buffers, and return the records of the regions that are finished."""
     state = records.state
     sure = map(slice, (state.sure_records, state.sure_points, state.sure_facets))
-    batch = Batch(*(array.copy() for array in Batch(*records[:8]).part(*sure)))
+    batch = Batch.join([Batch(*records[:8]).part(*sure)])  # joining copies
     state.n_records = state.n_points = state.n_facets = 0
     state.sure_records = state.sure_points = state.sure_facets = 0
     return batch

@@ -19,8 +19,8 @@ from conefold.tolerance import MEMBERSHIP
 class Box:
     """The set {x : lower ≤ x ≤ upper}. Bounds may be infinite; equal bounds fix a coordinate.
 
-    One number for `lower` or `upper` serves every coordinate of the other. As a domain, a box of
-    a single range serves every input.
+    One number for `lower` or `upper` serves every coordinate of the other. As a domain or in an
+    intersection, a box of a single range serves every coordinate.
 
     >>> Box([0, 0, 5], [2, 3, 5]).volume
     6.0
@@ -117,6 +117,10 @@ class Box:
     @overload
     def __and__(self, other: Polyhedron) -> Polyhedron: ...
     def __and__(self, other: Box | Polyhedron) -> Box | Polyhedron:
+        if isinstance(other, Box | Polyhedron) and self.n_coordinates == 1 < other.n_coordinates:
+            return Box(np.repeat(self.lower, other.n_coordinates), self.upper[0]) & other
+        if isinstance(other, Box) and other.n_coordinates == 1 < self.n_coordinates:
+            return other & self
         if isinstance(other, Polyhedron):
             return self.as_polyhedron() & other
         if not isinstance(other, Box):
@@ -125,7 +129,7 @@ class Box:
         return Box(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
 
     def __rand__(self, other: Polyhedron) -> Polyhedron:
-        return other & self.as_polyhedron()
+        return self & other
 
     def __repr__(self) -> str:
         if self.n_coordinates > 8:

@@ -1,5 +1,7 @@
 """The point of a polyhedron that is nearest to the origin."""
 
+from typing import Any
+
 import numpy as np
 
 from conefold.arrays import Floats
@@ -23,7 +25,8 @@ def least_norm(A: Floats, b: Floats, lower: Floats, upper: Floats, norm: float) 
         from scipy import sparse
 
         axes = sparse.vstack([sparse.eye_array(size), -sparse.eye_array(size)])
-        rows = sparse.block_array([[A, None], [axes, -np.ones((2 * size, 1))]])
+        blocks: Any = [[A, None], [axes, -np.ones((2 * size, 1))]]
+        rows = sparse.block_array(blocks)
         gain, b = -np.eye(1, size + 1, size)[0], np.append(b, np.zeros(2 * size))
         lower, upper = np.append(lower, 0.0), np.append(upper, np.inf)
     solver = solved(gain, rows, b, lower, upper)

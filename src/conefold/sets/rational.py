@@ -30,7 +30,7 @@ def flatten_exactly(convex: Box | Polyhedron) -> tuple[Flat, RationalFlat]:
     free, walls = list(range(size)), _rational(np.column_stack([-convex.A, convex.b]))
     embedding = _rational(np.eye(size, size + 1))
     while equation := _an_equation(walls := _moving(walls)):
-        axis = int(np.argmax([abs(entry) for entry in equation[:-1]]))
+        axis = equation.index(max(equation[:-1], key=abs))
         walls, embedding = (
             [_without(row, equation, axis) for row in rows] for rows in (walls, embedding)
         )

@@ -78,6 +78,7 @@ def command(
     from conefold.queries import regions
 
     found: Any
+    cut_short: Incomplete | None
     try:
         if out:
             found = regions(net, scene.domain, **keywords)

@@ -223,11 +223,16 @@ def _whole(values: Floats) -> tuple[fmpz_mat, fmpz]:
     shifts = np.where(integers != 0, exponents - 53 + idle.astype(np.int64), 0)
     least = int(shifts.min(initial=0))
     pairs = zip((integers >> idle).tolist(), (shifts - least).tolist(), strict=True)
-    return fmpz_mat(*values.shape, [entry << shift for entry, shift in pairs]), fmpz(1 << -least)
+    entries = [entry << shift for entry, shift in pairs]
+    return fmpz_mat(len(values), values.shape[1], entries), fmpz(1 << -least)
 
 
 def _as_matrix(rows: Sequence[Sequence[float | Fraction]]) -> fmpq_mat:
-    return fmpq_mat([[fmpq(*entry.as_integer_ratio()) for entry in row] for row in rows])
+    return fmpq_mat([[_as_rational(entry) for entry in row] for row in rows])
+
+
+def _as_rational(number: float | Fraction) -> fmpq:
+    return fmpq(*number.as_integer_ratio())
 
 
 def _with_constant(planes: fmpq_mat) -> fmpq_mat:
@@ -238,10 +243,8 @@ def _errors_of(planes: Planes, true: list[list[fmpq]]) -> Floats:
     """(2, planes): how far the normalised planes' gradients and constants are from the truth."""
     stored, _, divisors = normalise_planes(planes)
     gaps = np.zeros(stored.coefficients.shape)
-    for (row, column), value in np.ndenumerate(stored.coefficients):
-        gap = abs(
-            fmpq(*value.as_integer_ratio())
-            - true[row][column] / fmpq(*divisors[row].as_integer_ratio())
-        )
+    for row, column in np.ndindex(gaps.shape):
+        value, divisor = float(stored.coefficients[row, column]), float(divisors[row])
+        gap = abs(_as_rational(value) - true[row][column] / _as_rational(divisor))
         gaps[row, column] = np.nextafter(int(gap.p) / int(gap.q), np.inf) if gap else 0.0
     return np.array([gaps[:, :-1].sum(axis=1), gaps[:, -1]]) * (1 + 2.0**-30)

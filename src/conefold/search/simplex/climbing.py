@@ -87,7 +87,7 @@ def climb(
 
 @inline
 def is_clear(cell: SimplexCell, maps: Maps, level: int, depth: int) -> bool:
-    """Whether the unit in row `depth` is beyond doubt at the current point, as `climb` judges it."""
+    """Whether the unit in row `depth` is beyond doubt at the current point, as in `climb`."""
     frame, wear, steepness = cell.frames[depth], cell.wear[level], zeros8()
     for block in range(0, maps.dimension, 8):
         steepness = plus(steepness, magnitude(load8(cell.table, (level, depth, block))))

@@ -59,14 +59,14 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> VertexCell:
 def value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
     planes, points = maps.planes, cell.points
     # Four terms need no loop: the planes have spare rows, and the points are padded with zeros.
-    value: float = planes[0, unit] * points[vertex, 0] + planes[1, unit] * points[vertex, 1]
+    value = planes[0, unit] * points[vertex, 0] + planes[1, unit] * points[vertex, 1]
     value += planes[2, unit] * points[vertex, 2] + planes[3, unit] * points[vertex, 3]
     for row in range(4, maps.dimension + 1, 2):
         value += (
             planes[row, unit] * points[vertex, row]
             + planes[row + 1, unit] * points[vertex, row + 1]
         )
-    return value
+    return float(value)
 
 
 @inline
