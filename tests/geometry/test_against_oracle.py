@@ -16,9 +16,14 @@ CASES = [(network, next(_DOMAINS), next(_DIMENSIONS)) for network in NETWORKS fo
 each_case = pytest.mark.parametrize(("network", "domain", "dimension"), CASES)
 
 
+def small_case(network, domain, dimension, **options):
+    """The oracle's fractions grow long in three dimensions and more."""
+    return case(network, domain, dimension, hidden=(3, 2) if dimension > 2 else None, **options)
+
+
 @each_case
 def test_regions(network, domain, dimension):
-    net, where = case(network, domain, dimension, seed=0)
+    net, where = small_case(network, domain, dimension, seed=0)
     parts = oracle.regions(net, where)
     for cell, workers in zip(agreement.CELLS, (2, 1), strict=True):
         agreement.check_regions(net, where, cell, parts, workers)
@@ -26,7 +31,7 @@ def test_regions(network, domain, dimension):
 
 @each_case
 def test_level_sets(network, domain, dimension):
-    net, where = case(network, domain, dimension, seed=1, outputs=2)
+    net, where = small_case(network, domain, dimension, seed=1, outputs=2)
     parts = oracle.regions(net, where)
     for level in (0, 1):
         pieces = oracle.level_set(parts, 1, level)
@@ -37,7 +42,7 @@ def test_level_sets(network, domain, dimension):
 @each_case
 def test_decision_boundaries(network, domain, dimension):
     for outputs, decision in ((1, "min"), (3, "max")):
-        net, where = case(network, domain, dimension, seed=2, outputs=outputs)
+        net, where = small_case(network, domain, dimension, seed=2, outputs=outputs)
         net = replace(net, decision=decision)
         pieces = oracle.decision_boundary(oracle.regions(net, where), decision)
         for cell in agreement.CELLS:
