@@ -113,7 +113,7 @@ def check_shape(shape, cell, domain):
     np.testing.assert_allclose(np.linalg.norm(rays, axis=1), 1.0)
     check_rays(rays, cell)
     if cell.dimension <= EXACT_SHAPES and cell.vertices:
-        check_same_points(vertices, as_floats(cell.vertices, cell.size))
+        check_same_points(vertices, as_floats(cell.vertices, cell.size), bounded=not len(rays))
 
 
 def check_rays(rays, cell):
@@ -125,13 +125,12 @@ def check_rays(rays, cell):
         assert (rays @ axis > ROUNDING).any() == endless
 
 
-def check_same_points(points, expected):
+def check_same_points(points, expected, bounded):
     assert len(points) == len(expected)
     gaps = np.abs(points[:, None] - expected).max(axis=2)
     reach = np.abs(expected).max(axis=1) + 1
-    near = gaps <= np.minimum(
-        CLOSE * reach, CLOSE * np.ptp(expected, axis=0).max() + ROUNDING * reach
-    )
+    size = np.ptp(expected, axis=0).max() if bounded else np.inf
+    near = gaps <= np.minimum(CLOSE * reach, CLOSE * size + ROUNDING * reach)
     assert near.any(axis=0).all()
     assert near.any(axis=1).all()
 
