@@ -48,7 +48,7 @@ def test_the_bounds_hold_the_count_of_planes_in_general_position(n_planes, dimen
 
 
 def test_the_bounds_hold_the_pieces_and_the_work_of_a_pruned_search():
-    problem, question = pose_boundary(network(3, 48, 48, 48, 3), CUBE, None, None, False)
+    problem, question = pose_boundary(network(3, 64, 64, 64, 64, 3), CUBE, None, None, False)
     job = job_of(problem, question.goal)
     search = Search(job, 1)
     n_pieces = sum(len(batch.table) for batch in search.batches())
