@@ -22,8 +22,8 @@ from run import header, row
 import conefold as cf
 
 PUBLIC = workloads.SHARED / "public"
-PATIENCE = 30  # seconds for one point of `nearest`, for conefold and for HiGHS
-POINTS = 4
+PATIENCE = 10  # seconds for one point of `nearest`, for conefold and for HiGHS
+POINTS = 3
 
 
 class Timing(NamedTuple):

@@ -1,5 +1,6 @@
 """Compile the kernels before pytest's workers start, so that they do not each compile all."""
 
+import os
 import subprocess
 import sys
 
@@ -19,6 +20,7 @@ else:
 
 def pytest_sessionstart(session):
     if getattr(session.config.option, "numprocesses", None):  # only in the process that leads them
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers fill the cores already
         jobs = [[sys.executable, "-c", _ASK_EVERYTHING, cell] for cell in ("vertices", "simplex")]
         for process in [subprocess.Popen(job) for job in jobs]:
             process.wait()

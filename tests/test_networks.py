@@ -148,3 +148,18 @@ def test_carried_inputs_add_no_regions_and_keep_layers_sparse():
 def test_what_cannot_be_composed(compose, cause):
     with pytest.raises(cf.InputError, match=cause):
         compose()
+
+
+def test_float32_arrays_make_a_float32_network():
+    weights, biases = [np.ones((2, 1), np.float32), np.ones((1, 2), np.float32)], [0.0, 0.0]
+    assert cf.Network.from_arrays(weights, biases).dtype == "float32"
+    assert cf.Network.from_arrays(weights, biases, dtype="float64").dtype == "float64"
+    assert cf.Network.from_arrays([weights[0], np.ones((1, 2))], biases).dtype == "float64"
+
+
+def test_many_rows_go_through_in_blocks(monkeypatch):
+    rng = np.random.default_rng(0)
+    first, second, X = rng.normal(size=(9, 2)), rng.normal(size=(3, 9)), rng.normal(size=(50, 2))
+    monkeypatch.setattr("conefold.network.network._BLOCK", 40)
+    outputs = cf.Network.from_arrays([first, second], [0.0, 0.0])(X)
+    np.testing.assert_allclose(outputs, np.maximum(X @ first.T, 0) @ second.T)

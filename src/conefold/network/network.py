@@ -22,6 +22,8 @@ from conefold.network.marks import Activation, Mark, activations_of
 from conefold.network.names import as_categories, as_names
 from conefold.sets import Box
 
+_BLOCK = 2**24  # values of one layer held at a time
+
 Decision = Literal["max", "min"]
 Precision = Literal["float16", "float32", "float64"]
 
@@ -84,7 +86,8 @@ class Network:
     ) -> Network:
         """ReLU after every layer but the last. Weights are (outputs, inputs).
 
-        `options` are the keywords of `Network`, such as `head` or `class_names`.
+        `options` are the keywords of `Network`, such as `head` or `class_names`. Its `dtype` is
+        "float32" if all the weights are.
         """
         try:
             matrices, vectors = list(weights), list(biases)
@@ -101,6 +104,8 @@ class Network:
                 layers.append(Layer(weight, bias, slope=float(index == len(matrices) - 1)))
             except InputError as error:
                 raise InputError(f"layer {index}: {error}") from None
+        if all(getattr(matrix, "dtype", None) == np.float32 for matrix in matrices):
+            options = {"dtype": "float32"} | options
         return cls(layers, **options)
 
     @property
@@ -156,9 +161,13 @@ class Network:
         values, single = as_points(X, self.input_shape)
         if self.clip is not None:
             values = np.clip(values, self.clip.lower, self.clip.upper)
-        for layer in self.layers:
-            values = forward(layer, values)
-        return values[0] if single else values
+        widest = max(layer.n_outputs for layer in self.layers)
+        blocks = np.array_split(values, len(values) * widest // _BLOCK + 1)
+        for index, block in enumerate(blocks):
+            for layer in self.layers:
+                block = forward(layer, block)
+            blocks[index] = block
+        return blocks[0][0] if single else np.concatenate(blocks)
 
     def predict(self, X: ArrayLike) -> Integers:
         """The index (n,) of the class that wins at each point; a tie goes to the lowest index."""
