@@ -99,8 +99,8 @@ def clusters(name):
             LocalCluster(n_workers=n_workers, scheduler_kwargs=quiet, **options) as local,
             Client(local) as client,
         ):
-            for _ in range(3):  # until every worker has its kernels
-                cf.count_regions(*problem("solid-random"), client=client)
+            client.run(cf.count_regions, *problem("solid-small"))  # loads the kernels
+            cf.count_regions(*problem("solid-small"), client=client)
             n_stints, cpu = -local.scheduler.n_tasks, -cpu_of_all(client)
             wall = timed(cf.count_regions, *case, client=client)[1]
             n_stints, cpu = n_stints + local.scheduler.n_tasks, cpu + cpu_of_all(client)

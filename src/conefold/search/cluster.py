@@ -7,6 +7,8 @@ lost with its worker is simply run again, which Dask does by itself.
 
 from __future__ import annotations
 
+import math
+import pickle
 import queue
 import time
 import uuid
@@ -59,8 +61,9 @@ def deal(ledger: Ledger, n_places: int, elapsed: float) -> list[Stint]:
     # While workers stand idle, stints are short, so that their tasks split soon; but they must not
     # come back faster than this one thread and the scheduler can deal with them.
     seconds = _HANDLING * (n_busy + n_hands)
-    if (n_busy + n_hands) * STINTS_PER_THREAD > n_places:
-        seconds = max(seconds, min(elapsed / 10, _LONGEST))
+    if n_busy + n_hands > 0.75 * n_places or n_places == STINTS_PER_THREAD:
+        # This balances the cost of all stints against the wait for the last one.
+        seconds = max(seconds, min(4 * math.sqrt(_HANDLING * elapsed), _LONGEST))
     most_records = 1 << 18 if window is None else 2 * window // n_places + 1
     tasks = ledger.take(n_hands * (_MOST_TASKS if window is None else _MOST_IN_A_WINDOW))
     return [Stint(tasks[hand::n_hands], seconds, most_records) for hand in range(n_hands)]
@@ -96,7 +99,7 @@ class ClusterSearch(Search):
                 with self._change:
                     for stint in deal(self._ledger, n_places, elapsed):
                         key, n_sent = (self._name, n_sent), n_sent + 1
-                        future = client.submit(_walk, workshop, _Parcel(stint), key=key)
+                        future = client.submit(_walk, workshop, pickle.dumps(stint), key=key)
                         self._ledger.lent[future] = stint.tasks
                         future.add_done_callback(self._returned.put)
                 self._take_in(client)
@@ -119,7 +122,7 @@ class ClusterSearch(Search):
         except queue.Empty:
             return
         futures += [self._returned.get() for _ in range(self._returned.qsize())]
-        reports: list[Report] = client.gather(futures)
+        reports: list[Report] = [*map(pickle.loads, client.gather(futures))]
         with self._change:
             if not self._stopped:
                 for future, report in zip(futures, reports, strict=True):
@@ -127,15 +130,9 @@ class ClusterSearch(Search):
             self._change.notify_all()
 
 
-class _Parcel:
-    """Keeps Dask from looking through every choice of every task for futures."""
-
-    def __init__(self, stint: Stint) -> None:
-        self.stint = stint
-
-
-def _walk(workshop: Workshop, parcel: _Parcel) -> Report:
-    return workshop.walk(*parcel.stint)
+def _walk(workshop: Workshop, stint: bytes) -> bytes:
+    """Dask would look into every task and every array, which costs more than sending them."""
+    return pickle.dumps(workshop.walk(*pickle.loads(stint)), pickle.HIGHEST_PROTOCOL)
 
 
 def _same(workshop: Workshop) -> Workshop:
