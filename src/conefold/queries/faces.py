@@ -54,8 +54,12 @@ class Faces:
         full = whole - (table["face"] != WHOLE)
         return np.asarray(np.where(table["face"] == TOUCHING, thin, full))
 
-    @cached_property
+    @property
     def with_vertices(self) -> Faces:
+        return self if self.request.vertices else self._with_vertices  # caching self would leak
+
+    @cached_property
+    def _with_vertices(self) -> Faces:
         return self.holding(Request(self.request.goal, vertices=True))
 
     @cached_property
