@@ -178,7 +178,7 @@ def starting():
             command = f"regions model.npz --box=-1:1 --cell {cell}"
             row(f"`conefold {command}`, the first time", f"{conefold(command)[1]:.1f}")
         command = "boundary model.npz --box=-1:1"
-        row(f"`conefold {command}`, the first time after that", f"{conefold(command)[1]:.1f}")
+        row(f"`conefold {command}`, the first time after those", f"{conefold(command)[1]:.1f}")
         for command in (
             "--help",
             "regions model.npz --box=-1:1",

@@ -27,6 +27,7 @@ CellChoice = Literal["auto", "vertices", "simplex"]
 MOST_WORKERS = 1024
 _EAGER = 3  # up to this many dimensions, vertices cost so little that the search keeps them
 _FEW_UNITS = 16  # so few make too small a search for bounds to be worth compiling
+_FEW_CORNERS = 20_000  # likewise, for the ways in which as many planes as dimensions can meet
 _NO_FACES = (Goal.COUNT, Goal.EXTREMES)
 _BOUNDARIES = (Goal.BORDERS, Goal.LEVEL_SET)
 _BEGINNING = Bookmark()
@@ -164,7 +165,9 @@ class Run:
 
 def _is_worth_pruning(problem: Problem, goal: Goal) -> bool:
     is_selective = goal in (*_BOUNDARIES, Goal.CONDITIONS, Goal.EXTREMES)
-    return is_selective and problem.network.n_units > _FEW_UNITS and not problem.is_exact
+    n_units = problem.network.n_units
+    is_large = n_units > _FEW_UNITS and n_units ** min(problem.chart.dimension, 8) > _FEW_CORNERS
+    return is_selective and is_large and not problem.is_exact
 
 
 def _count_cores() -> int:
