@@ -93,7 +93,10 @@ def check_affine_maps(found, parts):
         region = found[row]
         points = np.vstack([region.interior_point, region.vertices])
         errors = points @ region.weight.T + region.bias - logits_at(net, domain, points)
-        assert (np.abs(errors) <= CLOSE * bulk_at(net, domain, points)).all()
+        # Each coordinate of a vertex is rounded by a share of its largest one.
+        reach = np.broadcast_to(np.abs(points).max(axis=1, keepdims=True), points.shape)
+        slack = CLOSE * bulk_at(net, domain, points) + ROUNDING * bulk_at(net, domain, reach)
+        assert (np.abs(errors) <= slack).all()
 
 
 def check_shape(shape, cell, domain):

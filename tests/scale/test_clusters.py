@@ -138,6 +138,20 @@ def test_a_worker_is_killed_in_mid_run(client, monkeypatch):
     assert np.array_equal(np.vstack(found.vertices()), np.vstack(expected.vertices()))
 
 
+def test_tasks_that_cannot_be_sent_are_not_taken_for_done(client, monkeypatch):
+    submit = client.submit
+
+    def refusing(function, *arguments, **options):
+        if function is cluster._walk:
+            raise OSError("the connection is gone")
+        return submit(function, *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", refusing)
+    monkeypatch.setattr(client, "cancel", lambda _: time.sleep(0.3))  # delays the error
+    with pytest.raises(cf.ConefoldError, match="connection is gone"):
+        cf.count_regions(NET, CUBE, client=client)
+
+
 def test_a_client_that_closes_in_mid_run(client, monkeypatch):
     other = distributed.Client(client.cluster, set_as_default=False)
     with once_results_come(monkeypatch, other.close), pytest.raises(cf.ConefoldError, match="fail"):

@@ -97,11 +97,17 @@ class ClusterSearch(Search):
                     n_threads = max(sum(client.nthreads().values()), 1)
                     n_places, counted = STINTS_PER_THREAD * n_threads, elapsed
                 with self._change:
-                    for stint in deal(self._ledger, n_places, elapsed):
+                    stints = deal(self._ledger, n_places, elapsed)
+                    # They stay in the books until sent, or a failure would look like the end.
+                    self._ledger.lent[self] = sorted(
+                        task for stint in stints for task in stint.tasks
+                    )
+                    for stint in stints:
                         key, n_sent = (self._name, n_sent), n_sent + 1
                         future = client.submit(_walk, workshop, pickle.dumps(stint), key=key)
                         self._ledger.lent[future] = stint.tasks
                         future.add_done_callback(self._returned.put)
+                    del self._ledger.lent[self]
                 self._take_in(client)
 
     @contextmanager
@@ -114,7 +120,7 @@ class ClusterSearch(Search):
             yield workshop
         finally:
             with suppress(Exception):  # the connection may be gone
-                client.cancel([workshop, *self._ledger.lent])
+                client.cancel([workshop, *(self._ledger.lent.keys() - {self})])
 
     def _take_in(self, client: Any) -> None:
         try:
