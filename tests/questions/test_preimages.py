@@ -207,8 +207,8 @@ def test_slices_and_flat_domains():
 
 
 def test_a_long_wait_for_volumes_is_foretold(monkeypatch):
-    monkeypatch.setattr("conefold.queries.volumes._PATIENCE", 0)
-    monkeypatch.setattr("conefold.queries.volumes._TRIAL", 1)
+    monkeypatch.setattr("conefold.queries.convex.volumes._PATIENCE", 0)
+    monkeypatch.setattr("conefold.queries.convex.volumes._TRIAL", 1)
     found = cf.preimage(cf.Network([cf.Layer(np.eye(2, 6))]), cf.Box(0, 0.5), cf.Box(-1, 1))
     with pytest.warns(UserWarning, match="estimate_share"):
         assert found.share() == pytest.approx(0.75**2)

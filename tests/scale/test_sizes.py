@@ -10,7 +10,7 @@ from jobs import CUBE, HUNG, network, questions
 
 import conefold as cf
 from conefold.queries import progress, room
-from conefold.queries.deciding import pose_boundary
+from conefold.queries.boundaries.deciding import pose_boundary
 from conefold.queries.problem import pose
 from conefold.queries.running import Options, make_job
 from conefold.search import ledger

@@ -8,7 +8,7 @@ from conefold.errors import InputError
 
 if TYPE_CHECKING:
     from conefold.network import Network
-    from conefold.queries.outputs import OutputSet
+    from conefold.queries.conditions.outputs import OutputSet
 
 
 def class_names(net: "Network") -> Sequence[str]:

@@ -18,7 +18,7 @@ from conefold.formats.files import as_path, concerning, whole_file
 
 if TYPE_CHECKING:
     from conefold.queries import Boundary
-    from conefold.queries.meshes import Mesh
+    from conefold.queries.boundaries.meshes import Mesh
     from conefold.sets.flat import Flat
 
 DIMENSIONS: Mapping[str, int] = {".ply": 3, ".obj": 3, ".stl": 3, ".glb": 3, ".svg": 2}

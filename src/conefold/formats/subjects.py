@@ -11,9 +11,9 @@ import numpy as np
 
 from conefold.formats.description import _from_box, _to_box, describe
 from conefold.network import Network
-from conefold.queries.boundaries import Question
-from conefold.queries.deciding import pose_boundary
-from conefold.queries.outputs import Condition, with_conditions
+from conefold.queries.boundaries.deciding import pose_boundary
+from conefold.queries.boundaries.result import Question
+from conefold.queries.conditions.outputs import Condition, with_conditions
 from conefold.queries.problem import Problem, pose
 from conefold.search.records import Goal
 from conefold.sets import Box, Domain, Polyhedron, Slice

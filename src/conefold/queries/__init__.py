@@ -1,22 +1,22 @@
 """The questions that users ask, each a thin layer over the search."""
 
-from conefold.queries.boundaries import Boundary, Piece
-from conefold.queries.deciding import boundary
-from conefold.queries.enumerating import count_regions, iter_regions, region_at, regions
+from conefold.queries.boundaries.deciding import boundary
+from conefold.queries.boundaries.result import Boundary, Piece
+from conefold.queries.conditions.outputs import wins
+from conefold.queries.convex.region import Region
+from conefold.queries.counterfactuals.nearing import Nearest, nearest
 from conefold.queries.estimating import (
     Estimate,
     estimate_boundary,
     estimate_preimage,
     estimate_regions,
 )
-from conefold.queries.extremes import Lipschitz, Range, lipschitz, output_range
-from conefold.queries.inverting import class_preimages, preimage
-from conefold.queries.nearing import Nearest, nearest
-from conefold.queries.outputs import wins
-from conefold.queries.partitions import Regions
-from conefold.queries.preimages import Part, Preimage
-from conefold.queries.region import Region
-from conefold.queries.verifying import Verdict, verify
+from conefold.queries.guarantees.extremes import Lipschitz, Range, lipschitz, output_range
+from conefold.queries.guarantees.verifying import Verdict, verify
+from conefold.queries.partitions.enumerating import count_regions, iter_regions, region_at, regions
+from conefold.queries.partitions.result import Regions
+from conefold.queries.preimages.inverting import class_preimages, preimage
+from conefold.queries.preimages.result import Part, Preimage
 
 __all__ = [
     "Boundary",

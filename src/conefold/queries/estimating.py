@@ -10,13 +10,13 @@ import numpy as np
 
 from conefold.arrays import Floats
 from conefold.errors import InputError
-from conefold.queries.deciding import pose_boundary
-from conefold.queries.inverting import pose_preimage
-from conefold.queries.outputs import Outputs
+from conefold.queries.boundaries.deciding import pose_boundary
+from conefold.queries.conditions.outputs import Outputs
+from conefold.queries.preimages.inverting import pose_preimage
+from conefold.queries.preimages.sampling import as_generator
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.progress import duration
 from conefold.queries.running import CellChoice, Options, make_job
-from conefold.queries.sampling import as_generator
 from conefold.search.records import TOUCHING, Batch, Goal, Request, Seen
 from conefold.search.sizing import Sizer, seconds_per_leaf
 from conefold.sets import Domain

@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, Words
-from conefold.queries.boundaries import Boundary
-from conefold.queries.deciding import _ask
-from conefold.queries.faces import Faces, visit
-from conefold.queries.lookup import Lookup
-from conefold.queries.partitions import Regions
-from conefold.queries.preimages import Preimage
+from conefold.queries.boundaries.deciding import _ask
+from conefold.queries.boundaries.result import Boundary
+from conefold.queries.convex.faces import Faces, visit
+from conefold.queries.convex.lookup import Lookup
+from conefold.queries.convex.region import Region
+from conefold.queries.convex.stepping import chunks
+from conefold.queries.convex.volumes import domain_face
+from conefold.queries.partitions.result import Regions
+from conefold.queries.preimages.result import Preimage
 from conefold.queries.problem import Problem
-from conefold.queries.region import Region
 from conefold.queries.running import Options, Run
-from conefold.queries.stepping import chunks
-from conefold.queries.volumes import domain_face
 from conefold.search.records import Batch, Goal, Request
 from conefold.tolerance import MEMBERSHIP
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from conefold.errors import Incomplete, InputError
-from conefold.queries.faces import Faces
+from conefold.queries.convex.faces import Faces
 from conefold.queries.problem import Problem
 from conefold.queries.progress import progress_bar
 from conefold.queries.room import Watch

@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from conefold.queries.boundaries import Question
-from conefold.queries.covering import largest_parts
-from conefold.queries.deciding import settle_folds
-from conefold.queries.faces import Faces
-from conefold.queries.inverting import part_off_folds
+from conefold.queries.boundaries.deciding import settle_folds
+from conefold.queries.boundaries.result import Question
+from conefold.queries.convex.faces import Faces
+from conefold.queries.preimages.covering import largest_parts
+from conefold.queries.preimages.inverting import part_off_folds
 from conefold.queries.running import Run
 from conefold.search.records import Batch, Request
 

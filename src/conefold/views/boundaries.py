@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 
 from conefold.arrays import Floats, Integers
 from conefold.queries import Boundary, outlines, regions
+from conefold.queries.convex.region import Convex
+from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.queries.problem import Problem
-from conefold.queries.region import Convex
-from conefold.queries.volumes import has_bounded_domain
 from conefold.sets import Box
 from conefold.views.canvas import PLATEAUS, Canvas, one_ink
 from conefold.views.framing import mark_missing

@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 
 from conefold.arrays import Floats
 from conefold.network.names import as_names
+from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.queries.outlines import domain_cell
 from conefold.queries.problem import Problem
-from conefold.queries.volumes import has_bounded_domain
 from conefold.sets import Box
 from conefold.views.canvas import BACKDROP, LINES, Canvas, one_ink
 from conefold.views.style import ALARM, INK, add_legend, literal, shortened, tint

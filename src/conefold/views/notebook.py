@@ -95,7 +95,7 @@ def boundary_html(boundary: Boundary) -> str:
 
 
 def preimage_html(preimage: Preimage) -> str:
-    from conefold.queries.volumes import has_bounded_domain
+    from conefold.queries.convex.volumes import has_bounded_domain
 
     problem = _problem(preimage)
     size = problem.flat.dimension

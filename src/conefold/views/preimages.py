@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.queries import Preimage, outlines, regions
-from conefold.queries.volumes import has_bounded_domain
+from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.views.boundaries import ends_within
 from conefold.views.canvas import LINES, Canvas, one_ink
 from conefold.views.framing import mark_missing

@@ -115,8 +115,8 @@ def command(
 
 def _wants_measure(problem: "Problem", measure: bool | None, sample: int | None) -> bool:
     """Whatever cannot be had is refused here, so that no search is wasted."""
+    from conefold.queries.convex.volumes import check_bounded, has_bounded_domain
     from conefold.queries.problem import VOLUME_LIMIT
-    from conefold.queries.volumes import check_bounded, has_bounded_domain
 
     dimension = problem.flat.dimension
     if measure or sample:

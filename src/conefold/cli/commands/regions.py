@@ -104,7 +104,7 @@ def command(
 def _count(
     net: Any, domain: Any, checkpoint: Path | None, *, exact: bool, **options: Any
 ) -> tuple[int, int | None]:
-    from conefold.queries.enumerating import tally
+    from conefold.queries.partitions.enumerating import tally
     from conefold.queries.problem import pose
     from conefold.queries.running import Options
 

@@ -62,8 +62,8 @@ def command(
 
     from conefold.formats.vnnlib import format_witness, read_specification
     from conefold.queries import verify, wins
+    from conefold.queries.guarantees.verifying import verify_specification
     from conefold.queries.running import Options
-    from conefold.queries.verifying import verify_specification
 
     keywords = {"cell": cell.value, **search.keywords}
     if spec is not None:

@@ -16,9 +16,9 @@ import pyarrow as pa
 from conefold.arrays import Booleans, Floats, Integers
 from conefold.errors import InputError
 from conefold.formats.subjects import Subject
-from conefold.queries import geometry
-from conefold.queries.faces import Faces
-from conefold.queries.partitions import Regions
+from conefold.queries.convex import geometry
+from conefold.queries.convex.faces import Faces
+from conefold.queries.partitions.result import Regions
 from conefold.search.records import TOUCHING, WHOLE, Request, Seen, starts_of
 
 _VECTOR, _MATRIX = pa.list_(pa.float64()), pa.list_(pa.list_(pa.float64()))

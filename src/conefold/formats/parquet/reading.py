@@ -18,10 +18,10 @@ from conefold.formats.parquet.metadata import Heading, read_entries
 from conefold.formats.parquet.records import as_records
 from conefold.formats.subjects import Kind
 from conefold.queries import Boundary, Preimage, Regions
-from conefold.queries.faces import Faces
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex.faces import Faces
 from conefold.queries.room import require_room
 from conefold.queries.running import Options
-from conefold.queries.targets import Target
 from conefold.search.records import Batch, Request
 
 UNFINISHED = ".unfinished"  # ends the name of the folder in which a file grows

@@ -10,8 +10,8 @@ import pyarrow as pa
 from conefold.arrays import Floats, Integers
 from conefold.formats.parquet.columns import own_normals
 from conefold.formats.subjects import Subject
-from conefold.queries.faces import Faces, visit
-from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.convex.faces import Faces, visit
+from conefold.queries.convex.lookup import Lookup, first_occurrences
 from conefold.queries.problem import Problem
 from conefold.search.records import TOUCHING, WHOLE, Batch, Request, Seen, blank_batch, starts_of
 from conefold.search.stages import NOTHING

@@ -18,7 +18,7 @@ from conefold.formats.parquet.container import Container, Group, encode_group
 from conefold.formats.parquet.metadata import Heading, write_entries
 from conefold.formats.subjects import Subject
 from conefold.queries import Boundary, Preimage, Regions
-from conefold.queries.faces import Faces
+from conefold.queries.convex.faces import Faces
 
 _MOST_THREADS = 4  # each holds a few copies of a row group
 

@@ -9,9 +9,9 @@ from conefold.formats.parquet.columns import Columns
 from conefold.formats.parquet.saving import parquet_path
 from conefold.formats.parquet.streaming import stream_to
 from conefold.formats.subjects import Subject
-from conefold.queries.deciding import pose_boundary
-from conefold.queries.inverting import pose_preimage
-from conefold.queries.outputs import Outputs
+from conefold.queries.boundaries.deciding import pose_boundary
+from conefold.queries.conditions.outputs import Outputs
+from conefold.queries.preimages.inverting import pose_preimage
 from conefold.queries.problem import Source, as_network, pose
 from conefold.queries.running import CellChoice, Options
 from conefold.search.cluster import Cluster

@@ -12,10 +12,10 @@ from conefold.arrays import Floats
 from conefold.errors import Incomplete, InputError
 from conefold.network import Network
 from conefold.queries import count_regions, output_range
-from conefold.queries.deciding import pose_boundary
+from conefold.queries.boundaries.deciding import pose_boundary
+from conefold.queries.preimages.sampling import draws_from_domain
 from conefold.queries.problem import VOLUME_LIMIT, Problem
 from conefold.queries.running import Run
-from conefold.queries.sampling import draws_from_domain
 from conefold.search.records import Goal, Request
 from conefold.sets import Box, Domain
 from conefold.views.markup import counted

@@ -10,7 +10,8 @@ import numpy as np
 from conefold.arrays import Floats, Integers, Words
 from conefold.errors import Incomplete
 from conefold.network import Network
-from conefold.queries import boundary, stepping
+from conefold.queries import boundary
+from conefold.queries.convex import stepping
 from conefold.queries.outlines import Cells, logits_at
 from conefold.queries.problem import Problem
 from conefold.queries.running import Options, Run

@@ -12,8 +12,8 @@ from matplotlib.colors import to_hex
 
 from conefold.arrays import Floats, Integers
 from conefold.network import Network
+from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.queries.problem import Problem
-from conefold.queries.volumes import has_bounded_domain
 from conefold.sets import Box, Polyhedron, Slice
 from conefold.views.framing import coordinate_names
 from conefold.views.points import Points

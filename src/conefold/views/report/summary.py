@@ -9,7 +9,7 @@ import numpy as np
 
 from conefold.network import Network
 from conefold.network.layer import activation_name
-from conefold.queries.stepping import chunks
+from conefold.queries.convex.stepping import chunks
 from conefold.sets import Box
 from conefold.views.markup import Content, counted, listed, number, percent, table, tag
 from conefold.views.report.census import Census

@@ -8,8 +8,8 @@ import numpy as np
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network import Layer, Network
-from conefold.queries import geometry
-from conefold.queries.faces import Faces
+from conefold.queries.convex import geometry
+from conefold.queries.convex.faces import Faces
 from conefold.queries.problem import VERTICES_ARE_FASTER, VOLUME_LIMIT, Problem
 from conefold.search.entries import working_time
 from conefold.search.records import Batch, Goal, Request

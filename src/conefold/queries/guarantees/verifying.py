@@ -13,13 +13,13 @@ import numpy as np
 from conefold.arrays import Floats, read_only
 from conefold.errors import InputError
 from conefold.network import Network
-from conefold.queries import climbing
-from conefold.queries.outputs import Outputs, as_conditions, with_conditions
+from conefold.queries.conditions import climbing
+from conefold.queries.conditions.outputs import Outputs, as_conditions, with_conditions
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex.region import Convex
+from conefold.queries.guarantees.specifications import problems_of
 from conefold.queries.problem import Problem, Source, as_network, pose
-from conefold.queries.region import Convex
 from conefold.queries.running import CellChoice, Options, Run
-from conefold.queries.specifications import problems_of
-from conefold.queries.targets import Target
 from conefold.search.entries import working_time
 from conefold.search.records import Goal
 from conefold.sets import Domain, Polyhedron

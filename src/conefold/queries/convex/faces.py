@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from conefold.arrays import Floats, Integers, Words, as_floats
-from conefold.queries import geometry
-from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.convex import geometry
+from conefold.queries.convex.lookup import Lookup, first_occurrences
 from conefold.queries.problem import Problem
 from conefold.search.records import TOUCHING, WHOLE, Batch, Goal, Request, blank_batch, starts_of
 from conefold.search.tasks import Search

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 
 from conefold.arrays import Floats, Integers
-from conefold.queries import geometry
-from conefold.queries.distances import Vantage
-from conefold.queries.faces import Faces
+from conefold.queries.convex import geometry
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.region import Convex
+from conefold.queries.counterfactuals.distances import Vantage
 from conefold.queries.problem import Problem
-from conefold.queries.region import Convex
 from conefold.queries.running import Options, Run
 from conefold.search.records import Goal, Request, starts_of
 from conefold.tolerance import DOUBT

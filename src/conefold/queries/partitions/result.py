@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, Integers, as_index, as_points, read_only
 from conefold.network import Network
-from conefold.queries import geometry, stepping
-from conefold.queries.faces import Faces, visit
-from conefold.queries.lookup import Lookup, first_occurrences, pair_off
-from conefold.queries.region import Region
+from conefold.queries.convex import geometry, stepping
+from conefold.queries.convex.faces import Faces, visit
+from conefold.queries.convex.lookup import Lookup, first_occurrences, pair_off
+from conefold.queries.convex.region import Region
 from conefold.queries.room import require_room
 from conefold.search.probes import plain_patterns
 from conefold.search.records import Goal, Request, starts_of

@@ -12,12 +12,12 @@ import numpy as np
 from conefold.arrays import Booleans, Floats, Integers, read_only
 from conefold.errors import InputError
 from conefold.network import Network
-from conefold.queries import geometry
-from conefold.queries.faces import Faces
-from conefold.queries.lookup import label_keys
-from conefold.queries.meshes import Mesh
-from conefold.queries.region import Convex
-from conefold.queries.tiling import Tiling, tile
+from conefold.queries.boundaries.meshes import Mesh
+from conefold.queries.boundaries.tiling import Tiling, tile
+from conefold.queries.convex import geometry
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.lookup import label_keys
+from conefold.queries.convex.region import Convex
 from conefold.search.records import WHOLE, Batch, Goal, Request
 from conefold.sets import Domain
 

@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, Integers, as_floats, as_index, as_points, read_only
 from conefold.errors import InputError
-from conefold.queries.closing import close_in
-from conefold.queries.distances import Vantage
-from conefold.queries.outputs import (
+from conefold.queries.conditions.outputs import (
     Condition,
     Outputs,
     Wins,
@@ -23,6 +21,8 @@ from conefold.queries.outputs import (
     wins,
     with_conditions,
 )
+from conefold.queries.counterfactuals.closing import close_in
+from conefold.queries.counterfactuals.distances import Vantage
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import Options, as_norm
 from conefold.queries.status import status_line

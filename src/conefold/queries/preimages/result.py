@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike
 from conefold.arrays import Booleans, Floats, Integers, as_points, read_only
 from conefold.errors import InputError
 from conefold.network import Network
-from conefold.queries import sampling, stepping
-from conefold.queries.faces import Faces
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex import stepping
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.region import Convex
+from conefold.queries.convex.volumes import check_bounded, share_of, volume_of_tasks, volumes_of
+from conefold.queries.preimages import sampling
 from conefold.queries.problem import VOLUME_LIMIT
-from conefold.queries.region import Convex
 from conefold.queries.running import check_count
-from conefold.queries.targets import Target
-from conefold.queries.volumes import check_bounded, share_of, volume_of_tasks, volumes_of
 from conefold.search.walker import Task
 from conefold.sets import Domain, Polyhedron
 

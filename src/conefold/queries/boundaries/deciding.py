@@ -11,9 +11,9 @@ from conefold.arrays import Floats, as_floats, as_index
 from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.network.heads import level_in_logits
-from conefold.queries.boundaries import Boundary, Question
-from conefold.queries.faces import Faces
-from conefold.queries.lookup import pair_off
+from conefold.queries.boundaries.result import Boundary, Question
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.lookup import pair_off
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.search.cluster import Cluster

@@ -11,7 +11,7 @@ import numpy as np
 from conefold.arrays import Booleans, Floats, as_index
 from conefold.errors import InputError
 from conefold.network import Layer, Network
-from conefold.queries.heads import through_head
+from conefold.queries.conditions.heads import through_head
 from conefold.queries.problem import Problem
 from conefold.search.stages import make_conditions
 from conefold.sets import Box, Polyhedron

@@ -7,11 +7,11 @@ import numpy as np
 
 from conefold.arrays import Floats
 from conefold.errors import InputError
-from conefold.queries import geometry, stepping
-from conefold.queries.faces import Faces
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex import geometry, stepping
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.volumes import check_bounded, domain_face
 from conefold.queries.problem import VOLUME_LIMIT, Problem
-from conefold.queries.targets import Target
-from conefold.queries.volumes import check_bounded, domain_face
 
 _FAIR_ODDS = 100  # draws for each point kept; at worse odds, points come from the parts instead
 _WORST_ODDS = 100_000  # the same, where the parts' volumes cannot be had

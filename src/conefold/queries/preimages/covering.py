@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from conefold.arrays import Integers
-from conefold.queries.faces import Faces
-from conefold.queries.lookup import Lookup, first_occurrences
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.lookup import Lookup, first_occurrences
+from conefold.queries.convex.region import Convex
 from conefold.queries.problem import VERTEX_LIMIT
-from conefold.queries.region import Convex
-from conefold.queries.targets import Target
 from conefold.search.records import TOUCHING
 from conefold.tolerance import MEMBERSHIP
 

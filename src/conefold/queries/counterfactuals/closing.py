@@ -10,13 +10,13 @@ import numpy as np
 
 from conefold.arrays import Floats
 from conefold.errors import InputError
-from conefold.queries import guessing
-from conefold.queries.distances import Vantage
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex.region import Convex
+from conefold.queries.counterfactuals import guessing
+from conefold.queries.counterfactuals.distances import Vantage
+from conefold.queries.counterfactuals.surveying import nearest_within
 from conefold.queries.problem import VERTICES_ARE_FASTER
-from conefold.queries.region import Convex
 from conefold.queries.running import Options, Run
-from conefold.queries.surveying import nearest_within
-from conefold.queries.targets import Target
 from conefold.search.chart import Chart, chart_around
 from conefold.search.entries import working_time
 from conefold.search.nearest.approach import FIRM

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers
-from conefold.queries import geometry, stepping
-from conefold.queries.outputs import winning
+from conefold.queries.conditions.outputs import winning
+from conefold.queries.convex import geometry, stepping
 from conefold.queries.problem import Problem
 from conefold.search.probes import plain_patterns, split_pattern
 from conefold.search.stages import Conditions

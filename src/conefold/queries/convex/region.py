@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from conefold.arrays import Booleans, Floats, read_only
-from conefold.queries import geometry
-from conefold.queries.faces import Faces
+from conefold.queries.convex import geometry
+from conefold.queries.convex.faces import Faces
 from conefold.sets import Polyhedron
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from conefold.arrays import Floats, Integers
+from conefold.queries.conditions.targets import Target
 from conefold.queries.problem import Problem
-from conefold.queries.targets import Target
 from conefold.search.entries import working_time
 
 _WORK = 3e7  # multiplications to spend on random points

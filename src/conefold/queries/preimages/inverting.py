@@ -4,13 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from conefold.queries.covering import largest_parts
-from conefold.queries.faces import Faces
-from conefold.queries.outputs import Outputs, as_conditions, made_disjoint, winning, with_conditions
-from conefold.queries.preimages import Preimage
+from conefold.queries.conditions.outputs import (
+    Outputs,
+    as_conditions,
+    made_disjoint,
+    winning,
+    with_conditions,
+)
+from conefold.queries.conditions.targets import Target
+from conefold.queries.convex.faces import Faces
+from conefold.queries.preimages.covering import largest_parts
+from conefold.queries.preimages.result import Preimage
 from conefold.queries.problem import Problem, Source, as_network, pose
 from conefold.queries.running import CellChoice, Options, Run
-from conefold.queries.targets import Target
 from conefold.search.cluster import Cluster
 from conefold.search.records import Batch, Goal
 from conefold.sets import Domain

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.queries import climbing
-from conefold.queries.distances import Vantage
-from conefold.queries.targets import Target
+from conefold.queries.conditions import climbing
+from conefold.queries.conditions.targets import Target
+from conefold.queries.counterfactuals.distances import Vantage
 from conefold.search.entries import working_time
 
 _CONDITIONS, _ROUNDS = 3, 6  # the conditions to try, and how often to move on to a new region

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conefold.arrays import Floats, Integers
-from conefold.queries.tiling import vector_areas
+from conefold.queries.boundaries.tiling import vector_areas
 
 
 class Polyline(NamedTuple):

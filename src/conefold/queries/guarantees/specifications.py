@@ -11,7 +11,7 @@ import numpy as np
 from conefold.arrays import Booleans, Floats
 from conefold.errors import InputError
 from conefold.network import Network
-from conefold.queries.outputs import Condition, inequalities, with_conditions
+from conefold.queries.conditions.outputs import Condition, inequalities, with_conditions
 from conefold.queries.problem import Problem, pose
 from conefold.sets import Box, Polyhedron
 from conefold.sets.flat import EmptyDomain

@@ -1,0 +1,1 @@
+"""Decision boundaries, level sets and their meshes."""

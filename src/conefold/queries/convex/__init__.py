@@ -1,0 +1,1 @@
+"""The convex sets that a search finds, and their geometry."""

@@ -1,0 +1,1 @@
+"""The nearest input that gives other outputs."""

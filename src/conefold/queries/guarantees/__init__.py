@@ -1,0 +1,1 @@
+"""What holds on a whole domain: verdicts, ranges and Lipschitz constants."""
