@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import conefold as cf
-from conefold.search import walker
+from conefold.search import tasks, walker
 from conefold.search.memory import Capacity
 
 CUBE = cf.Box(-1, 1)
@@ -65,6 +65,18 @@ def test_batches_add_up_to_the_regions(workers):
     assert not batches[0].complete
 
 
+@pytest.mark.usefixtures("short_stretches")
+def test_a_selection_keeps_its_own_order():
+    whole = cf.regions(random_network(4, 9, 9, 1), CUBE)
+    volumes, vertices = whole.volumes(), whole.vertices()
+    at_random = np.random.default_rng(0).integers(len(whole), size=300)
+    for rows in (np.arange(len(whole))[::-1], at_random, at_random % 2):
+        assert np.array_equal(whole[rows].volumes(), volumes[rows])
+        assert all(map(np.array_equal, whole[rows].vertices(), [vertices[row] for row in rows]))
+    pairs = len(whole) - 1 - whole[::-1].neighbours()[:, ::-1]
+    assert sorted(pairs.tolist()) == whole.neighbours().tolist()
+
+
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_slow_reader_holds_the_search_back(monkeypatch, workers):
     found = []
@@ -97,6 +109,34 @@ def test_full_buffers_grow_and_lose_nothing(monkeypatch, cell):
     monkeypatch.setattr(walker, "Capacity", lambda: Capacity(depth=8192, cells=16, records=4))
     assert np.array_equal(grown.patterns, cf.regions(net, polygon, cell=cell).patterns)
     assert grown.volumes().sum() == pytest.approx(1500 * np.tan(np.pi / 1500), rel=1e-12)
+
+
+def test_signs_by_tolerance_outlast_the_growth_of_buffers(monkeypatch):
+    """Two planes coincide, half-way down a path that outgrows the first buffers."""
+    bias = [*np.linspace(0.5, 0.8, 50), 0.9, 0.9 + 2.0**-53, *np.linspace(0.95, 0.99, 50)]
+    net = cf.Network([cf.Layer(np.ones((102, 1)), bias)])
+    monkeypatch.setattr(walker, "_STRETCH", 1e3)
+    grown = cf.regions(net, CUBE, workers=1).signs_by_tolerance
+    monkeypatch.setattr(walker, "Capacity", lambda: Capacity(depth=256))
+    assert grown == cf.regions(net, CUBE, workers=1).signs_by_tolerance > 0
+
+
+def test_a_worker_that_fails_in_the_books_leaves_no_answer(monkeypatch):
+    def failing(self):
+        raise MemoryError
+
+    class Tardy(tasks.Search):
+        def _work(self, walker):
+            try:
+                super()._work(walker)
+            finally:  # the caller gets to look at the books before the thread ends
+                with self._change:
+                    self._change.wait_for(lambda: self._stopped)
+
+    monkeypatch.setattr(walker.Walker, "tasks_left", failing)
+    monkeypatch.setattr("conefold.queries.running.Search", Tardy)
+    with pytest.raises(MemoryError):
+        cf.count_regions(MEDIUM, CUBE, workers=1)
 
 
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])

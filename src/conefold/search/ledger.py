@@ -40,7 +40,10 @@ class Round(NamedTuple):
 
 
 class Ledger:
-    """With a `window`, workers are to pause while that many records have not been released."""
+    """With a `window`, workers are to pause while that many records have not been released.
+
+    Unless they are wanted `in_order`, records are due at once, and keep the order of their entry.
+    """
 
     def __init__(self, start: Bookmark, window: int | None = None, in_order: bool = True) -> None:
         self.window, self.in_order = window, in_order
@@ -48,7 +51,7 @@ class Ledger:
         self.lent: dict[Hashable, list[Task]] = {}  # to each worker, in search order
         self.n_regions, self.n_leaves, self.n_records, self.n_bytes = start.n_regions, 0, 0, 0
         self.n_close_calls = 0
-        self._held: list[Stretch] = []  # a heap; no two with records have the same start
+        self._held: list[tuple[Task, int, Stretch]] = []  # a heap, by start and then by entry
         self._n_held = 0
 
     @property
@@ -91,7 +94,8 @@ class Ledger:
         self.n_leaves += stretch.n_leaves
         self.n_close_calls += stretch.n_close_calls
         if n_records := len(stretch.batch.table):
-            heapq.heappush(self._held, stretch)
+            start = stretch.start if self.in_order else ()
+            heapq.heappush(self._held, (start, self.n_records, stretch))
             self.n_records, self._n_held = self.n_records + n_records, self._n_held + n_records
             self.n_bytes += sum(array.nbytes for array in stretch.batch)
 
@@ -109,16 +113,16 @@ class Ledger:
         """
         in_order = self.in_order and not regardless
         front, batches = self.front if in_order else None, []
-        while self._held and (front is None or self._held[0].start < front):
-            batches.append(heapq.heappop(self._held).batch)
+        while self._held and (front is None or self._held[0][0] < front):
+            batches.append(heapq.heappop(self._held)[-1].batch)
         self._n_held -= sum(len(batch.table) for batch in batches)
         tasks = self.unfinished if front is None else _onward(front)
-        n_regions = self.n_regions - sum(stretch.n_regions for stretch in self._held)
+        n_regions = self.n_regions - sum(stretch.n_regions for *_, stretch in self._held)
         return Round(batches, Bookmark(tuple(tasks), n_regions))
 
     def _has_due(self) -> bool:
         front = self.front if self.in_order else None
-        return bool(self._held) and (front is None or self._held[0].start < front)
+        return bool(self._held) and (front is None or self._held[0][0] < front)
 
 
 def _onward(task: Task) -> list[Task]:

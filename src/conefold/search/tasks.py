@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from conefold.search.entries import working_time
@@ -45,6 +45,7 @@ class Search:
         n_regions: int = 0,
     ) -> None:
         self.timed_out, self._job, self._workers = False, job, workers
+        in_order = in_order and job.guides is None  # guides have an order of their own
         self._ledger = Ledger(Bookmark(tuple(tasks), n_regions), window, in_order)
         self._change = threading.Condition()  # guards the ledger and all below
         self._stopped, self._walkers = False, list[Walker]()
@@ -100,16 +101,23 @@ class Search:
 
     def _spawn(self, work: Callable[..., None], *arguments: object) -> threading.Thread:
         def guarded() -> None:
-            try:
+            with suppress(BaseException), self._reporting():
                 work(*arguments)
-            except BaseException as error:  # raised again in the caller's thread
-                with self._change:
-                    self._error = self._error or error
-                    self._change.notify_all()
 
         thread = threading.Thread(target=guarded, name="conefold-worker", daemon=True)
         thread.start()
         return thread
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Pass an error to the caller's thread. Inside the lock, it sees no half-kept books."""
+        try:
+            yield
+        except BaseException as error:
+            with self._change:
+                self._error = self._error or error
+                self._change.notify_all()
+            raise
 
     def _has_news(self) -> bool:
         return self._error is not None or self._ledger.is_pressing
@@ -151,7 +159,7 @@ class Search:
 
     def _hand_in(self, walker: Walker, n_regions: int, n_leaves: int, batch: Batch) -> bool:
         """Take in a stretch's results, and say whether the walker is to go on with its task."""
-        with self._change:
+        with self._change, self._reporting():
             if self._stopped:
                 return False
             ledger = self._ledger

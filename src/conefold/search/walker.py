@@ -78,6 +78,7 @@ class Walker:
 
     def __init__(self, job: Job) -> None:
         self._job, self.done = job, True
+        self._n_close_calls = 0  # those from before the buffers last grew
         self._referee: Referee | None = None
         self._guides = integers(0, 0) if job.guides is None else np.array(job.guides, order="C")
         self._state = buffer(1, dtype=walk.TRAIL)[0]
@@ -125,7 +126,8 @@ class Walker:
     def take_close_calls(self) -> int:
         """How many signs the tolerance has decided since last time, on new ground."""
         count, self._maps.state.n_close_calls = int(self._maps.state.n_close_calls), 0
-        return count if self._state.n_choices >= self._state.n_given else 0
+        earlier, self._n_close_calls = self._n_close_calls, 0
+        return earlier + (count if self._state.n_choices >= self._state.n_given else 0)
 
     def cuts(self, task: Task) -> list[int]:
         """The units whose sides a task chooses. The walker must have no task of its own."""
@@ -169,6 +171,7 @@ class Walker:
     def _grow(self, lacking: str) -> tuple[int, Batch]:
         """Double a capacity. Walking the same choices again is simpler than moving the contents."""
         found, path = self._drain(), self._path()
+        self._n_close_calls = self.take_close_calls()
         self._allocate(self._capacity.doubled(lacking))
         self._repeat(path)
         return found
