@@ -4,6 +4,7 @@ import _thread
 import os
 import pickle
 import signal
+import threading
 import time
 from contextlib import contextmanager
 
@@ -15,8 +16,9 @@ from typer.testing import CliRunner
 
 import conefold as cf
 from conefold.cli.app import make_app
+from conefold.formats import resuming
 from conefold.queries.problem import pose
-from conefold.search import cluster, ledger, stints
+from conefold.search import cluster, ledger, stints, walker
 from conefold.search.records import Goal, Request
 
 distributed = pytest.importorskip("distributed")
@@ -138,18 +140,49 @@ def test_a_worker_is_killed_in_mid_run(client, monkeypatch):
     assert np.array_equal(np.vstack(found.vertices()), np.vstack(expected.vertices()))
 
 
-def test_tasks_that_cannot_be_sent_are_not_taken_for_done(client, monkeypatch):
-    submit = client.submit
+@pytest.mark.parametrize("place", [0, 1])
+def test_tasks_that_cannot_be_sent_are_not_lost_or_doubled(client, monkeypatch, tmp_path, place):
+    """The first or second stint of a deal fails, and the books are saved before that is known."""
+    deal, submit, write = cluster.deal, client.submit, resuming.Checkpoint.write
+    dealt, n_saved = [], threading.Semaphore(0)
+
+    def dealing(*arguments):
+        dealt[:] = deal(*arguments)
+        return dealt
 
     def refusing(function, *arguments, **options):
-        if function is cluster._walk:
+        if function is cluster._walk and [pickle.loads(arguments[1])] == dealt[place:][:1]:
             raise OSError("the connection is gone")
         return submit(function, *arguments, **options)
 
-    monkeypatch.setattr(client, "submit", refusing)
-    monkeypatch.setattr(client, "cancel", lambda _: time.sleep(0.3))  # delays the error
-    with pytest.raises(cf.ConefoldError, match="connection is gone"):
-        cf.count_regions(NET, CUBE, client=client)
+    def until_saved_afresh(_):
+        while n_saved.acquire(blocking=False):
+            pass
+        for _ in range(2):
+            n_saved.acquire(timeout=HUNG)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(cluster, "deal", dealing)
+        patched.setattr(client, "submit", refusing)
+        patched.setattr(client, "cancel", until_saved_afresh)
+        patched.setattr(resuming.Checkpoint, "is_due", True)
+        patched.setattr(resuming.Checkpoint, "write", lambda *a: (write(*a), n_saved.release()))
+        with pytest.raises(cf.ConefoldError, match="connection is gone"):
+            cf.count_regions(MEDIUM, CUBE, client=client, checkpoint=tmp_path / "count")
+    resumed = cf.count_regions(MEDIUM, CUBE, checkpoint=tmp_path / "count")
+    assert resumed == cf.count_regions(MEDIUM, CUBE)
+
+
+def test_a_stint_gains_ground_however_short_it_is(monkeypatch):
+    monkeypatch.setattr(walker, "_STRETCH", 0.0)  # one step at a time
+    net = network(2, 6, 6, 1)
+    workshop = stints.Workshop.of(pose(net, CUBE).job(Request(Goal.COUNT)))
+    tasks, n_regions = [()], 0
+    while tasks:
+        report = workshop.walk(tasks, 0.0, 1)
+        assert report.left != tasks
+        tasks, n_regions = report.left, n_regions + sum(it.n_regions for it in report.stretches)
+    assert n_regions == cf.count_regions(net, CUBE)
 
 
 def test_a_client_that_closes_in_mid_run(client, monkeypatch):

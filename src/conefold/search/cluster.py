@@ -75,6 +75,7 @@ class ClusterSearch(Search):
     def __init__(self, job: Job, cluster: Cluster, *arguments: Any, **options: Any) -> None:
         super().__init__(job, 0, *arguments, **options)
         self._cluster, self._name = cluster, f"conefold-{uuid.uuid4().hex}"
+        self._sent: dict[tuple[str, int], Any] = {}  # the futures of the stints under way
         self._returned: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     @contextmanager
@@ -98,16 +99,14 @@ class ClusterSearch(Search):
                     n_places, counted = STINTS_PER_THREAD * n_threads, elapsed
                 with self._change:
                     stints = deal(self._ledger, n_places, elapsed)
-                    # They stay in the books until sent, or a failure would look like the end.
-                    self._ledger.lent[self] = sorted(
-                        task for stint in stints for task in stint.tasks
-                    )
-                    for stint in stints:
-                        key, n_sent = (self._name, n_sent), n_sent + 1
-                        future = client.submit(_walk, workshop, pickle.dumps(stint), key=key)
-                        self._ledger.lent[future] = stint.tasks
-                        future.add_done_callback(self._returned.put)
-                    del self._ledger.lent[self]
+                    # They are booked before any is sent, so a failure loses and doubles none.
+                    keys = [(self._name, n_sent + index) for index in range(len(stints))]
+                    for key, stint in zip(keys, stints, strict=True):
+                        self._ledger.lent[key] = stint.tasks
+                n_sent += len(stints)
+                for key, stint in zip(keys, stints, strict=True):
+                    self._sent[key] = client.submit(_walk, workshop, pickle.dumps(stint), key=key)
+                    self._sent[key].add_done_callback(self._returned.put)
                 self._take_in(client)
 
     @contextmanager
@@ -120,7 +119,7 @@ class ClusterSearch(Search):
             yield workshop
         finally:
             with suppress(Exception):  # the connection may be gone
-                client.cancel([workshop, *(self._ledger.lent.keys() - {self})])
+                client.cancel([workshop, *self._sent.values()])
 
     def _take_in(self, client: Any) -> None:
         try:
@@ -132,7 +131,8 @@ class ClusterSearch(Search):
         with self._change:
             if not self._stopped:
                 for future, report in zip(futures, reports, strict=True):
-                    self._ledger.take_back(future, report.stretches, report.left)
+                    self._ledger.take_back(future.key, report.stretches, report.left)
+                    del self._sent[future.key]
             self._change.notify_all()
 
 

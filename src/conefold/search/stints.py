@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import math
 import pickle
 import time
 from dataclasses import dataclass
@@ -56,13 +57,18 @@ class Workshop:
         return job
 
     def walk(self, tasks: list[Task], seconds: float, most_records: int) -> Report:
-        """Search the tasks in turn, until the time is up or there are that many records."""
+        """Search the tasks in turn, until the time is up or there are that many records.
+
+        Walking back to a deep cell can take longer than that. The stint then goes on, or the same
+        task would be sent out for ever, and gains new ground for as long again.
+        """
         try:
             walker = self._idle.pop()
         except IndexError:
             walker = Walker(self._job)
-        deadline, stretches, n_records = time.monotonic() + seconds, list[Stretch](), 0
-        left, has_ended = list[Task](), False
+        started = arrived = time.monotonic()
+        deadline, n_records = math.inf, 0
+        stretches, left, has_ended = list[Stretch](), list[Task](), False
         for task in tasks:
             if has_ended:
                 left.append(task)
@@ -72,7 +78,10 @@ class Workshop:
             while not (walker.done or has_ended):
                 found.append(walker.advance())
                 n_records += len(found[-1][1].table)
-                has_ended = time.monotonic() >= deadline or n_records >= most_records
+                now = time.monotonic()
+                if deadline == math.inf and (walker.done or walker.tasks_left() != [task]):
+                    deadline = started + max(seconds, 2 * (arrived - started))
+                has_ended, arrived = now >= deadline or n_records >= most_records, now
             counts, batches = zip(*found, strict=True)
             n_leaves = walker.n_leaves - n_leaves
             stretches.append(
