@@ -146,6 +146,19 @@ def test_plateaus_and_touches(norm, size):
     assert (touch.distance, touch.point[0]) == pytest.approx((3, 0))
 
 
+@pytest.mark.parametrize("norm", NORMS)
+def test_no_memory_past_the_weights_is_read(norm, monkeypatch):
+    def before_nans(*shape):
+        room = np.append(np.zeros(shape), np.full(4096, np.nan))
+        return room[: np.prod(shape)].reshape(shape)
+
+    net, box = specimens.case("final_relu", "cube", 6, 0, outputs=3, hidden=(4, 4))
+    x, outputs = np.zeros(6), cf.Box([0.75, -np.inf, -np.inf], np.inf)
+    expected = by_enumeration([cf.preimage(net, outputs, box)], x, norm)
+    monkeypatch.setattr("conefold.search.stages.buffer", before_nans)
+    check_found(cf.nearest(net, x, box, norm, outputs), expected, x, norm)
+
+
 def test_a_first_guess_that_is_a_billion_times_too_far():
     test_against_enumeration("with_affine_layers", "huge", 6, 1, 476)
 

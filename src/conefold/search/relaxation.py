@@ -163,7 +163,8 @@ def _bend(maps: Maps, relaxation: Relaxation, stage: int) -> int:
             bent = times(gains, load16(relaxation.forms, (row, unit)))
             store(feed.rows, (row, unit - entry.start), bent)
 
-        live = exceeds(magnitude(gains), 0.0)
+        # The lanes past the stage's last unit have no weights to be multiplied by.
+        live = exceeds(magnitude(gains), 0.0) & (bit(min(entry.stop - unit, PANEL)) - 1)
         while live:
             feed.live[n_live] = unit - entry.start + lowest(live)
             live, n_live = without_lowest(live), n_live + 1
