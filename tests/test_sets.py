@@ -63,3 +63,16 @@ def test_a_slice_through_points_holds_them_at_their_true_distances():
 def test_coordinates_invert_embed_for_skew_directions():
     plane = cf.Slice([1, 2, 3], [[1e-8, 1e-8, 0], [0, 5, 5]])
     assert plane.coordinates(plane.embed([3e8, -2])) == pytest.approx([3e8, -2], rel=1e-12)
+
+
+def test_a_slice_takes_points_in_the_shape_that_it_was_made_from():
+    images = np.random.default_rng(0).normal(size=(3, 1, 2, 2))
+    for plane in (
+        cf.Slice.through(*images),
+        cf.Slice.principal(images) & cf.Box(-9, 9),
+        cf.Slice.along(images[0], [0, 3], names=np.array(["top", "bottom"])),
+    ):
+        expected = plane.coordinates(images.reshape(3, 4))
+        assert plane.coordinates(images).tolist() == expected.tolist()
+        assert plane.coordinates(images[:1]).shape == (1, 2)
+        assert plane.coordinates(images[0]) == pytest.approx(expected[0])

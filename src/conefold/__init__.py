@@ -1,6 +1,7 @@
 """The exact geometry of ReLU networks.
 
-Each name is imported when it is first used, so `import conefold` costs next to nothing.
+Each name is imported when it is first used, so `import conefold` costs next to nothing. These
+names, with those of `conefold.cones` and `conefold.construct`, are public. No other module is.
 """
 
 from importlib import import_module
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from conefold.formats.parquet import write_boundary as write_boundary
     from conefold.formats.parquet import write_preimage as write_preimage
     from conefold.formats.parquet import write_regions as write_regions
+    from conefold.network import Activation as Activation
     from conefold.network import Layer as Layer
     from conefold.network import Network as Network
     from conefold.queries import Boundary as Boundary
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from conefold.queries import Range as Range
     from conefold.queries import Region as Region
     from conefold.queries import Regions as Regions
+    from conefold.queries import ShareEstimate as ShareEstimate
     from conefold.queries import Verdict as Verdict
     from conefold.queries import boundary as boundary
     from conefold.queries import class_preimages as class_preimages
@@ -59,14 +62,14 @@ __version__ = "0.1.0"
 
 _PUBLIC = {
     "errors": ["ConefoldError", "Incomplete", "InputError"],
-    "network": ["Layer", "Network"],
+    "network": ["Activation", "Layer", "Network"],
     "sets": ["Box", "Polyhedron", "Slice"],
     "formats": ["load"],
     "formats.parquet": ["write_boundary", "write_preimage", "write_regions"],
     "queries": [
         *["Region", "Regions", "count_regions", "iter_regions", "region_at", "regions"],
         *["Boundary", "Piece", "boundary"],
-        *["Part", "Preimage", "class_preimages", "preimage", "wins"],
+        *["Part", "Preimage", "ShareEstimate", "class_preimages", "preimage", "wins"],
         *["Nearest", "nearest"],
         *["Lipschitz", "Range", "Verdict", "lipschitz", "output_range", "verify"],
         *["Estimate", "estimate_boundary", "estimate_preimage", "estimate_regions"],

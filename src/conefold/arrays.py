@@ -1,6 +1,7 @@
-"""Array types, and the checks that turn users' numbers into them."""
+"""Array types, and the checks that turn users' arguments into them."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,8 @@ Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
 Words = NDArray[np.int64]  # bit sets, 64 bits a word, lowest bit first
 AnyArray = TypeVar("AnyArray", bound=NDArray[Any])
+
+_BLOCK = 2**20  # numbers: enough for a fast matrix product, and they stay in the cache
 
 
 def as_floats(values: ArrayLike, name: str, *, infinite: bool = False) -> Floats:
@@ -53,11 +56,34 @@ def as_points(points: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, bool]:
     )
 
 
+def as_points_uncopied(points: ArrayLike, shape: tuple[int, ...]) -> tuple[Floats, bool]:
+    """What `as_points` gives, but an array that is already right is neither copied nor locked."""
+    is_plain = type(points) is np.ndarray and points.dtype == np.float64
+    if is_plain and (array := np.asarray(points)).shape[1:] == (math.prod(shape),):
+        with np.errstate(all="ignore"):
+            if np.isfinite(array.sum()):
+                return array, False
+    return as_points(points, shape)
+
+
 def as_index(index: object, size: int, name: str) -> int:
     """An index into `size` things as a number from 0. A negative one counts from the end."""
     if not isinstance(index, int | np.integer) or not -size <= index < size:
         raise InputError(f"{name} is {index!r}; it must be an index from 0 to {size - 1}")
     return int(index) % size
+
+
+def as_generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed is {seed!r}; give a whole number from 0 up, or None") from None
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Slices that cover `count` rows of `width` numbers, a cache's worth at a time."""
+    step = max(1, _BLOCK // max(1, width))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def read_only(array: AnyArray) -> AnyArray:

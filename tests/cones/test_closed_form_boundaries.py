@@ -192,7 +192,10 @@ SADDLE = cf.ShallowBoundary.canonical(3, 1)
         (lambda: SADDLE.map_to(cf.ShallowBoundary.canonical(3, 2)), "not equivalent"),
         (lambda: cf.ShallowBoundary.canonical(3, 3), "m < n"),
         (lambda: cf.ShallowBoundary(shallow([-1])).sample(1), "empty"),
-        (lambda: cf.ShallowBoundary(random_network((2, 2, 2)), level=1), "needs an output"),
+        (
+            lambda: cf.ShallowBoundary(random_network((2, 2, 2)), level=1),
+            "a level needs one of them",
+        ),
         (lambda: pull_back(cf.Layer([[1]]), np.ones(1)), r"Box\(y, y\)"),
         (lambda: pull_back(cf.Layer([[1]]), [1.0]), r"Box\(y, y\)"),
         (lambda: pull_back(cf.Layer([[1]], slope=0.1), cf.Box(0, 1)), "leaky"),

@@ -51,7 +51,8 @@ def contents(net):
         for x in net.layers
     ]
     boxes = [box and (box.lower.tolist(), box.upper.tolist()) for box in (net.domain, net.clip)]
-    return vars(net) | {"layers": layers, "domain": boxes[0], "clip": boxes[1]}
+    steps = [(*step[:-1], step.columns.tolist()) for step in net.activations]
+    return vars(net) | {"layers": layers, "domain": boxes[0], "clip": boxes[1], "steps": steps}
 
 
 FINE = cf.Layer(np.full((3, 4), 0.1), 0.0, slope=0.0)
@@ -91,10 +92,18 @@ def test_onnxruntime_runs_a_batch(name, tmp_path):
     np.testing.assert_allclose(outputs, net(X), atol=50 * np.finfo(net.dtype).eps)
 
 
+def version_1_network():
+    """The files beside this one hold this. It adds text columns, and units that lowering made."""
+    net = specimen(feature_names=["ρ", "site=a,b", 'site="', ""], categories={"site": ["a,b", '"']})  # noqa: RUF001
+    clipped = cf.Network([cf.Layer(np.eye(3), slope=1.0)], clip=cf.Box([-1, -1, -np.inf], 1))
+    return replace(net, layers=replace(net, head=None).then(clipped).layers)
+
+
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_files_of_version_1_still_open(ending):
     # These files stand for those that users have kept. Never write them again.
-    assert contents(cf.load(Path(__file__).with_name(f"version_1{ending}"))) == contents(specimen())
+    kept = cf.load(Path(__file__).with_name(f"version_1{ending}"))
+    assert contents(kept) == contents(version_1_network())
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
@@ -161,7 +170,7 @@ def test_only_two_formats_are_written(tmp_path):
         ({"W2_indptr": np.array([0, 9, 0, 0, 0])}, "W2 is damaged"),
         ({"W2_shape": np.array([4, 10**10])}, "limit"),
         ({"slope3": None}, "slope3 is missing"),
-        ({"W6": np.eye(3)}, "arrays W6"),
+        ({"W9": np.eye(3)}, "arrays W9"),
         ({"conefold_network": "{"}, "damaged"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The public names are listed once, and imports point one way."""
+"""The public names are listed once, imports point one way, and private names stay at home."""
 
 import ast
 import subprocess
@@ -11,7 +11,7 @@ import conefold as cf
 
 PACKAGE = Path(cf.__file__).parent
 LEVELS = [
-    {"arrays", "errors", "tolerance"},
+    {"arrays", "errors", "tolerance", "wording"},
     {"network", "sets"},
     {"cones", "search"},
     {"queries", "construct"},
@@ -74,6 +74,42 @@ def test_imports_point_one_way():
 )
 def test_the_rule_on_imports(source, allowed):
     assert allowed == (not list(wrong_imports("cones", source)))
+
+
+def private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def own_names(tree):
+    """The names that a module defines, in its classes too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield ast.unparse(node).rpartition(".")[2]
+
+
+def borrowed_names(tree):
+    """The names that a module imports from ours, or reads of objects other than `self`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
+            yield node.attr
+
+
+def test_private_names_stay_in_their_modules():
+    """The search is left out, since it works with numba's private names."""
+    paths = set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("search/**/*.py"))
+    trees = {path: ast.parse(path.read_text(encoding="utf-8")) for path in paths}
+    defined = {path: set(filter(private, own_names(tree))) for path, tree in trees.items()}
+    ours = set().union(*defined.values())
+    wrong = {
+        (path.name, name)
+        for path, tree in trees.items()
+        for name in ours.intersection(borrowed_names(tree)) - defined[path]
+    }
+    assert wrong == set()
 
 
 def test_type_checkers_see_the_public_names():

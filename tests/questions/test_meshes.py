@@ -225,3 +225,9 @@ def test_part_of_the_chair():
     middles = found.vertices[edges].mean(axis=1)
     on_walls = (np.abs([middles - box.lower, middles - box.upper]) < 1e-13).any(axis=(0, 2))
     assert np.array_equal(counts, 2 - on_walls)
+
+
+def test_a_slice_of_pieces_or_parts_is_a_list_of_them():
+    for found in (cf.boundary(ball(2), BOX), cf.preimage(ball(2), cf.wins(0), BOX)):
+        expected = [found[row].vertices.tolist() for row in (1, 2)]
+        assert [each.vertices.tolist() for each in found[1:3]] == expected

@@ -24,7 +24,7 @@ SUMMARIES = {
     "preimage": (lambda: cf.preimage(DIAMOND, cf.wins(0), SQUARE), ["share12.5%"], True),
     "trace": (lambda: cf.trace(random_net(2, 3, 2), np.eye(2)), ["2 rows", "No labels"], False),
     "range": (lambda: cf.Range(*np.array([[-1.0], [3.0], [0], [0]])), ["output 0−13"], False),
-    "nearest": (lambda: cf.Nearest("timeout", 2.0, 1.0, np.ones(9)), ["bound1", "1 more"], False),
+    "nearest": (lambda: cf.Nearest("timeout", 2.0, 1.0, np.ones(10)), ["bound1", "2 more"], False),
     "verdict": (lambda: cf.Verdict("unsat"), ["no input in the domain is unsafe"], False),
 }
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 import specimens
 from jobs import CUBE, Job, assert_same, network, questions
@@ -160,7 +161,7 @@ def test_a_full_disk_or_ctrl_c_in_the_middle_of_a_write(
         "rows": (container.Container, "append", torn),
         "checkpoint": (resuming.os, "replace", failing),
         "footer": (container.Container, "close", torn),
-        "rename": (streaming, "_replace", failing),
+        "rename": (streaming, "put_in_place", failing),
         "cleaning": (Path, "unlink", failing),
     }
     with monkeypatch.context() as patched:
@@ -218,6 +219,13 @@ def test_another_release_or_other_choices_are_refused(monkeypatch, path, unfinis
     monkeypatch.setattr(walker.Walker, "cuts", lambda self, task: cuts(self, task)[::-1])
     with pytest.raises(cf.InputError, match="cuts some cell differently"):
         REGIONS.write(path, resume=True)
+
+
+def test_a_later_release_is_named_whatever_else_its_checkpoint_holds(tmp_path):
+    entry = np.frombuffer(b'{"release": "conefold 9.9"}', np.uint8)
+    np.savez(tmp_path / "count.npz", conefold_checkpoint=entry)
+    with pytest.raises(cf.InputError, match=r"conefold 9\.9 began it"):
+        cf.count_regions(cf.Network([cf.Layer([[1.0]])]), checkpoint=tmp_path / "count.npz")
 
 
 @pytest.mark.parametrize("name", ["rows", "checkpoint"])

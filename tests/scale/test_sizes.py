@@ -103,7 +103,7 @@ def test_the_bar_claims_no_more_than_is_known(left, expected):
 
 
 def test_the_bar_of_a_long_search_tells_the_time(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_PATIENCE", 0.0)
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
     outlook = progress._outlook
 
     def until_it_knows(*arguments):

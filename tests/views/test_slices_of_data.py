@@ -58,7 +58,7 @@ def test_a_box_around_an_image():
         (lambda: cf.Slice.principal(X, margin=-1), "zero or more"),
         (lambda: cf.Slice.along(X[0], [1, 1]), "each once"),
         (lambda: cf.Slice.along(X[0], [5]), "index from 0 to 4"),
-        (lambda: cf.Slice.along(X[0], [0, 1], names="ab"), "one for each of the 2"),
+        (lambda: cf.Slice.along(X[0], [0, 1], names="ab"), "a list of 2 names"),
         (lambda: cf.Box.around([0, 0], -1), "zero or more"),
         (lambda: cf.Box.around([0, 0], [1, 1, 1]), "each of the 2"),
         (lambda: cf.Box.around([0, 1.5], 1, clip=cf.Box(0, 1)), "coordinate 1 of the point is 1.5"),

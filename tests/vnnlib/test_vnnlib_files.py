@@ -54,7 +54,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     assert (specification.version, specification.n_inputs, specification.n_outputs) == (1, 2, 2)
     assert ends(case) == ([-1, 2], [1, 2])
     assert [rows(unsafe) for unsafe in case.unsafe] == [[[-1, 1, 0]]]
-    assert case.is_closed
+    assert not any(mask.any() for mask in (case.strict_domain, *case.strict))
     assert not case.mixed
 
 
@@ -100,7 +100,7 @@ def test_one_mixed_row_puts_the_whole_case_over_inputs_and_outputs():
 def test_a_tie_is_no_witness_of_a_strict_comparison():
     case = only_case(FLAT + "(assert (and (< X_0 1) (not (<= Y_0 Y_1))))")
     assert case.unsafe[0].contains([2, 2])
-    assert not case.is_closed
+    assert any(mask.any() for mask in (case.strict_domain, *case.strict))
     assert case.contains([0, 0], [3, 2])
     assert not case.contains([0, 0], [2, 2])
     assert not case.contains([1, 0], [3, 2])

@@ -38,3 +38,7 @@ __all__ = [
     "pull_back",
     "trace",
 ]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)  # without the modules, which are not public

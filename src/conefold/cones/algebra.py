@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network.layer import Matrix
+from conefold.network.matrices import dense
 from conefold.sets.scales import power_of_two
 from conefold.tolerance import INDEPENDENCE, MEMBERSHIP, NOISE, ROUNDOFF
 
@@ -109,9 +110,9 @@ def product(left: Floats, right: Floats, plus: Floats | float = 0.0) -> Floats:
     return np.where(np.abs(values) > NOISE * bulk, values, 0.0)
 
 
-def dense(matrix: Matrix) -> Floats:
+def checked_dense(matrix: Matrix) -> Floats:
     check_size(matrix.shape[0], matrix.shape[1], "the layer's weight")
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return dense(matrix)
 
 
 def check_size(rows: int, columns: int, what: str) -> None:

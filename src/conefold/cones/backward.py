@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.cones.algebra import dense, spectrum
-from conefold.cones.cells import Cell, Cells, Inequalities
+from conefold.cones.algebra import checked_dense, spectrum
+from conefold.cones.cells import Cell, Cells, Inequalities, all_of, inequalities_of
 from conefold.cones.convex import ConvexSet
 from conefold.cones.faces import faces_met, patterns_taken, region
-from conefold.cones.folding import Source, as_network, check_relu, fold
-from conefold.cones.levels import class_scores
+from conefold.cones.folding import check_relu, fold, scores_after
 from conefold.errors import Incomplete, InputError
 from conefold.network import Layer
+from conefold.network.scores import class_scores
+from conefold.network.sources import Source, as_network
 from conefold.sets import Box, Polyhedron
 from conefold.sets.slice import as_set
 
@@ -69,12 +70,12 @@ def hidden_boundaries(
     """
     network, deadline = as_network(net), _deadline(timeout)
     hidden, last = fold(network)
-    cells = list(_ties(*class_scores(network, last, output, level, logits)))
+    cells = list(_ties(*scores_after(last, class_scores(network, output, level, logits).layer)))
     views: list[Cells] = []
     for layer in reversed(hidden):
         views.insert(0, Cells(cells, layer.n_outputs, layer.n_outputs - 1))
         cells = []
-        for cell in _pulled(layer, views[0]._all):
+        for cell in _pulled(layer, all_of(views[0])):
             cells += [cell] if cell else []
             if time.monotonic() > deadline:
                 raise Incomplete(
@@ -84,14 +85,17 @@ def hidden_boundaries(
                 )
     if network.clip is not None:
         (box,) = _as_cells(network.clip, network.n_inputs)
-        cells = [replace(c, _inequalities=c._inequalities & box._inequalities) for c in cells]
+        cells = [
+            Cell(inequalities_of(cell) & inequalities_of(box), cell.pattern, cell.classes)
+            for cell in cells
+        ]
     kept = [cell for cell in cells if not cell.is_empty]
     return [Cells(kept, network.n_inputs, network.n_inputs - 1), *views]
 
 
 def _pulled(layer: Layer, cells: Iterable[Cell]) -> Iterator[Cell | None]:
     """The cells' preimages, and None after each step that finds nothing, for the clock's sake."""
-    weight, bias, relu = dense(layer.weight), layer.bias, layer.can_cut
+    weight, bias, relu = checked_dense(layer.weight), layer.bias, layer.can_cut
     # Independent units take every pattern, so the cell narrows the choice; else the layer does.
     independent, taken = spectrum(weight).rank == len(weight), []
     if not independent:
@@ -101,9 +105,9 @@ def _pulled(layer: Layer, cells: Iterable[Cell]) -> Iterator[Cell | None]:
             yield None
     for cell in cells:
         yield None
-        for on in faces_met(cell._inequalities, relu) if independent else taken:
+        for on in faces_met(inequalities_of(cell), relu) if independent else taken:
             inside = region(weight[relu], bias[relu], on[relu])
-            inside &= cell._inequalities.before(on[:, None] * weight, on * bias)
+            inside &= inequalities_of(cell).before(on[:, None] * weight, on * bias)
             pattern = np.append(on[relu], cell.pattern)
             yield Cell(inside, pattern, cell.classes) if inside.flat else None
 
@@ -122,24 +126,24 @@ def _ties(weight: Floats, bias: Floats) -> Iterator[Cell]:
 
 def _as_cells(outputs: Any, size: int) -> list[Cell]:
     if isinstance(outputs, Cells):
-        return [cell for part in outputs._all for cell in _as_cells(part, size)]
+        return [cell for part in all_of(outputs) for cell in _as_cells(part, size)]
     if isinstance(outputs, Iterable) and not isinstance(outputs, ConvexSet | str | np.ndarray):
         return [cell for part in outputs for cell in _as_cells(part, size)]
-    given = outputs if isinstance(outputs, Box | Polyhedron) else getattr(outputs, "polyhedron", 0)
-    if not given:
+    given = getattr(outputs, "polyhedron", outputs)
+    if not isinstance(given, Box | Polyhedron):
         raise InputError(
             f"cannot pull back a {type(outputs).__name__}; pass a Box, a Polyhedron or a list of "
             "them, and for a point y, Box(y, y)"
         )
     convex = as_set(given, size, "the set", "output of the layer").as_polyhedron()
     if isinstance(outputs, Cell):
-        return [Cell(outputs._inequalities, outputs.pattern, outputs.classes)]
+        return [Cell(inequalities_of(outputs), outputs.pattern, outputs.classes)]
     return [Cell(Inequalities.closed(convex.A, convex.b))]
 
 
 def _deadline(timeout: float | None) -> float:
     if timeout is None:
         return math.inf
-    if not isinstance(timeout, int | float) or not timeout >= 0:
+    if not isinstance(timeout, Real) or not timeout >= 0:
         raise InputError(f"timeout is {timeout!r}; give a number of seconds, or None for no limit")
     return time.monotonic() + timeout

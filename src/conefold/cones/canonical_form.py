@@ -12,10 +12,11 @@ from conefold.arrays import Floats, as_points, read_only
 from conefold.cones import algebra
 from conefold.cones.algebra import RELIABLE, ConditioningWarning, spectrum, warn_if_unreliable
 from conefold.cones.cone import Cone, assembled_cone
-from conefold.cones.folding import Folded, Source, as_network, fold, plain_relu
+from conefold.cones.folding import Folded, fold, plain_relu
 from conefold.network import Layer, Network
 from conefold.network.heads import apply_head
 from conefold.network.layer import forward
+from conefold.network.sources import Source, as_network
 
 
 def canonical(net: Source) -> Canonical:
@@ -37,17 +38,19 @@ def canonical(net: Source) -> Canonical:
     size = max([n_inputs, *(parameters[k][0].shape[1] + len(new) for k, new in enumerate(added))])
 
     cones: list[Cone] = []
+    spectra = []
     matrix, offset = np.pad(parameters[0][0], ((0, 0), (0, size - n_inputs))), parameters[0][1]
     for new, (weight, bias) in zip(added, parameters[1:], strict=True):
         if len(new):  # directions that no point has after the last projection make up the rank
             spare = cones[-1].kernel[: len(new)] if cones else np.eye(len(new), size, n_inputs)
             matrix += new.T @ spare
-        cones.append(assembled_cone(matrix, offset, spectrum(matrix), size if cones else n_inputs))
+        spectra.append(spectrum(matrix))
+        cones.append(assembled_cone(matrix, offset, spectra[-1], size if cones else n_inputs))
         matrix, offset = weight @ matrix, weight @ offset + bias
     if cones:
-        worst = max(range(len(cones)), key=lambda index: cones[index]._spectrum.amplification)
+        worst = max(range(len(cones)), key=lambda index: spectra[index].amplification)
         subject = f"cone {worst} of the canonical form"
-        warn_if_unreliable(cones[worst]._spectrum, subject, "its trajectories and outputs")
+        warn_if_unreliable(spectra[worst], subject, "its trajectories and outputs")
     return Canonical(network, tuple(cones), Layer(matrix, offset, slope=1.0), folded)
 
 
@@ -118,14 +121,14 @@ class Canonical:
         values, sizes, last = inputs, np.abs(inputs), self._folded.output
         for layer in self._folded.hidden:
             values, sizes = forward(layer, values), _bulk(layer, values)
-        errors, bulk = (
-            np.abs(forward(self.output, ends) - forward(last, values)),
-            _bulk(last, sizes),
-        )
+        errors = np.abs(forward(self.output, ends) - forward(last, values))
+        bulk = _bulk(last, sizes)
         bulk = np.where(bulk > 0, bulk, _bulk(self.output, ends))  # no term at all: all are off
         return float(np.max(errors / np.where(bulk > 0, bulk, 1.0), initial=0.0))
 
 
 def _bulk(layer: Layer, inputs: Floats) -> Floats:
     """(n, outputs): the summed sizes of the terms in each unit's input."""
-    return np.asarray(np.abs(inputs) @ np.abs(algebra.dense(layer.weight)).T + np.abs(layer.bias))
+    return np.asarray(
+        np.abs(inputs) @ np.abs(algebra.checked_dense(layer.weight)).T + np.abs(layer.bias)
+    )

@@ -8,13 +8,12 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Floats, as_floats, as_points, read_only
+from conefold.arrays import Floats, as_floats, as_points, as_points_uncopied, blocks, read_only
 from conefold.cones import algebra
 from conefold.cones.algebra import Spectrum, product, spectrum, warn_if_unreliable
 from conefold.cones.convex import ConvexSet, PointSet
 from conefold.cones.curved import Ball, BallPreimage, CurvedPreimage
 from conefold.cones.folding import check_relu
-from conefold.cones.points import as_rows, blocks
 from conefold.cones.preimages import PointPreimage, PolyhedronPreimage
 from conefold.cones.sectors import Sectors, Signs, sectors_mapped_into
 from conefold.errors import InputError
@@ -39,7 +38,7 @@ class Cone:
 
     def __init__(self, weight: ArrayLike, bias: ArrayLike = 0.0) -> None:
         layer = Layer(weight, bias)
-        matrix = algebra.dense(layer.weight)
+        matrix = algebra.checked_dense(layer.weight)
         found = spectrum(matrix)
         if found.rank < len(matrix):
             cause = (
@@ -69,7 +68,7 @@ class Cone:
                 "the layer has affine units (slope 1), which have no cone; "
                 "cf.canonical(net).cones folds them into the ReLU layers"
             )
-        return cls(algebra.dense(layer.weight), layer.bias)
+        return cls(algebra.checked_dense(layer.weight), layer.bias)
 
     @classmethod
     def from_edges(cls, apex: ArrayLike, edges: ArrayLike) -> Cone:
@@ -114,7 +113,7 @@ class Cone:
         (1, 2, [[1, -1]])
         """
         layer = Layer(weight, bias)
-        matrix = algebra.dense(layer.weight)
+        matrix = algebra.checked_dense(layer.weight)
         rank = spectrum(matrix).rank
         algebra.check_size(len(matrix), sum(matrix.shape) - rank, "the lifted weight")
         square = np.hstack([matrix, algebra.unreached(matrix, rank).T])
@@ -290,9 +289,9 @@ class Cone:
         if self.n_inputs < self.n_coordinates:
             X = as_floats(X, "the array of points")
             if X.shape[-1:] != (self.n_coordinates,):
-                points, single = as_rows(X, (self.n_inputs,))
+                points, single = as_points_uncopied(X, (self.n_inputs,))
                 return np.pad(points, ((0, 0), (0, self.n_coordinates - self.n_inputs))), single
-        return as_rows(X, (self.n_coordinates,))
+        return as_points_uncopied(X, (self.n_coordinates,))
 
 
 def assembled_cone(weight: Floats, bias: Floats, found: Spectrum, n_inputs: int) -> Cone:
@@ -300,3 +299,8 @@ def assembled_cone(weight: Floats, bias: Floats, found: Spectrum, n_inputs: int)
     cone = Cone.__new__(Cone)
     cone._set(weight, bias, found, n_inputs)
     return cone
+
+
+def independent_cone(weight: Floats, bias: Floats, n_inputs: int) -> Cone:
+    """The cone of rows that are independent by design. Coordinates past `n_inputs` are added."""
+    return assembled_cone(weight, bias, spectrum(weight), n_inputs)

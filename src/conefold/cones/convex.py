@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Booleans, Floats, read_only
+from conefold.arrays import Booleans, Floats, as_generator, read_only
 from conefold.errors import InputError
 from conefold.sets import Polyhedron
 
@@ -43,10 +43,7 @@ class PointSet(ABC):
         """(n, coordinates): random points from all over the set. They are not uniform in it."""
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"the number of samples is {n!r}; it must be a whole number from 0")
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise InputError(f"seed is {seed!r}; it must be a whole number from 0") from None
+        rng = as_generator(seed)
         return self._draw(int(n), rng) if n else np.zeros((0, self.n_coordinates))
 
     @abstractmethod

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats
 from conefold.cones.algebra import RELIABLE, dual_basis, spectrum, warn_if_unreliable
-from conefold.cones.folding import Source, as_network, fold, plain_relu
+from conefold.cones.folding import fold, plain_relu
 from conefold.errors import InputError
 from conefold.network import Layer, Network
+from conefold.network.sources import Source, as_network
 
 
 def cumulative_parameters(net: Source) -> list[tuple[Floats, Floats]]:

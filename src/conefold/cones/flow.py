@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers
-from conefold.cones.points import blocks
+from conefold.arrays import Floats, Integers, blocks
 from conefold.errors import InputError
 from conefold.network import Layer
 from conefold.tolerance import MEMBERSHIP
 
 COMPARED = 4  # how many of the rows after it, in sorted order, each row is compared with
+_TINY = 1e-300  # dividing by less could overflow
 
 
 class Flow(NamedTuple):
@@ -66,7 +66,9 @@ class Flow(NamedTuple):
         """
         count, width = self.values.shape
         peaks = np.maximum(self.values.max(axis=0), -self.values.min(axis=0))
-        line = np.random.default_rng(0).normal(size=width) / np.where(peaks > 1e-300, peaks, np.inf)
+        line = np.random.default_rng(0).normal(size=(width,)) / np.where(
+            peaks > _TINY, peaks, np.inf
+        )
         shadows, blur = self.values @ line, np.empty(count)
         for rows in blocks(count, width):
             blur[rows] = MEMBERSHIP * ((np.abs(self.values[rows]) + self.bulk[rows]) @ np.abs(line))

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.cones.algebra import dense
+from conefold.cones.algebra import checked_dense
 from conefold.errors import InputError
 from conefold.network import Layer, Network
 from conefold.network.layer import Matrix, activation_name
 from conefold.tolerance import NOISE
-
-Source: TypeAlias = Network | str | Path
 
 
 class Folded(NamedTuple):
@@ -23,12 +20,6 @@ class Folded(NamedTuple):
 
     hidden: tuple[Layer, ...]  # slopes are 0, or 1 for a unit that passes through
     output: Layer  # affine; the identity after a final ReLU
-
-
-def as_network(source: Source) -> Network:
-    from conefold.formats import load
-
-    return load(source)
 
 
 def fold(network: Network) -> Folded:
@@ -68,6 +59,12 @@ def compose(layers: Sequence[Layer]) -> Layer:
     return result
 
 
+def scores_after(last: Layer, scores: Layer) -> tuple[Floats, Floats]:
+    """The weight (classes, units) and bias of the classes' `scores`, with `last` folded in."""
+    both = compose([last, scores])
+    return checked_dense(both.weight), both.bias
+
+
 def plain_relu(folded: Folded) -> list[tuple[Floats, Floats]]:
     """Each hidden layer's dense weight and bias, and then the output's, with ReLU units only.
 
@@ -75,7 +72,7 @@ def plain_relu(folded: Folded) -> list[tuple[Floats, Floats]]:
     """
     parameters, passing = [], np.zeros(0, np.int64)
     for layer in (*folded.hidden, folded.output):
-        weight, bias = dense(layer.weight), layer.bias
+        weight, bias = checked_dense(layer.weight), layer.bias
         weight = np.hstack([weight, -weight[:, passing]])
         if layer is not folded.output:
             passing = np.flatnonzero(~layer.can_cut)

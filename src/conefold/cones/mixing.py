@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from conefold.arrays import Floats, Integers, read_only
+from conefold.arrays import Floats, Integers, blocks, read_only
 from conefold.cones.flow import Flow
 from conefold.cones.neighbours import neighbours
-from conefold.cones.points import blocks
 from conefold.errors import InputError
 
 STRAY = 4  # how many roundings of a value's bulk a model's own precision may well be off

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Booleans, Floats, Integers
-from conefold.cones.points import blocks
+from conefold.arrays import Booleans, Floats, Integers, blocks
 from conefold.sets.scales import power_of_two
 from conefold.tolerance import DOUBT, MEMBERSHIP
 

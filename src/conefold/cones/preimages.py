@@ -109,7 +109,7 @@ class PolyhedronPreimage(ConeSet):
         weight, bias = self._cone.weight, self._cone.bias
         inside = region(weight, bias, on) & self._outputs.before(on[:, None] * weight, on * bias)
         face = Cell(on_face(self._outputs, on, self._relu, strict=True)) if on.any() else None
-        return _SweptFace(inside, on, cone=self._cone, face=face)
+        return _SweptFace(inside, on, _cone=self._cone, _face=face)
 
     def _random_cell(self, rng: np.random.Generator) -> Cell:
         off = rng.random(len(self._relu)) < rng.random()
@@ -127,28 +127,28 @@ class PolyhedronPreimage(ConeSet):
 class _SweptFace(Cell):
     """A part of one face of the cone, swept back along the other edges and along the kernel."""
 
-    cone: Cone
-    face: Cell | None  # in the coordinates of the units that are on; None is the apex
+    _cone: Cone
+    _face: Cell | None  # in the coordinates of the units that are on; None is the apex
 
     @property
     def dimension(self) -> int:
-        own = self.face.dimension if self.face else 0
-        return own + self.cone.n_coordinates - int(self.pattern.sum())
+        own = self._face.dimension if self._face else 0
+        return own + self._cone.n_coordinates - int(self.pattern.sum())
 
     def _generate(self) -> Generators:
-        edges, on = self.cone.edges, self.pattern
+        edges, on = self._cone.edges, self.pattern
         tips, rays = np.zeros((1, 0)), np.zeros((0, 0))
-        if self.face:
-            tips, rays = self.face.vertices, self.face.rays
-        vertices = self.cone.point(self._padded(tips))
-        return Generators(vertices, np.vstack([rays @ edges[on], -edges[~on]]), self.cone.kernel)
+        if self._face:
+            tips, rays = self._face.vertices, self._face.rays
+        vertices = self._cone.point(self._padded(tips))
+        return Generators(vertices, np.vstack([rays @ edges[on], -edges[~on]]), self._cone.kernel)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Floats:
-        outputs = self.face.sample(n, rng) if self.face else np.zeros((n, 0))
-        return random_preimages(self.cone, self._padded(outputs), rng)
+        outputs = self._face.sample(n, rng) if self._face else np.zeros((n, 0))
+        return random_preimages(self._cone, self._padded(outputs), rng)
 
     def _padded(self, outputs: Floats) -> Floats:
-        padded = np.zeros((len(outputs), self.cone.n_units))
+        padded = np.zeros((len(outputs), self._cone.n_units))
         padded[:, self.pattern] = outputs
         return padded
 

@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, as_index, read_only
-from conefold.cones.algebra import dense, product, spectrum, warn_if_unreliable
+from conefold.cones.algebra import checked_dense, product, spectrum, warn_if_unreliable
 from conefold.cones.cone import assembled_cone
 from conefold.cones.convex import ConeSet, nothing_to_sample
-from conefold.cones.folding import Source, as_network, fold
-from conefold.cones.levels import class_scores
+from conefold.cones.folding import fold, scores_after
 from conefold.cones.pieces import ShallowPiece, random_boundary_points
 from conefold.cones.preimages import noisy_outputs
 from conefold.cones.sectors import spelled
 from conefold.errors import InputError
 from conefold.network import Layer, Network
+from conefold.network.scores import class_scores
+from conefold.network.sources import Source, as_network
 
 
 class ShallowBoundary(ConeSet):
@@ -46,7 +47,7 @@ class ShallowBoundary(ConeSet):
         network = as_network(net)
         hidden, last = fold(network)
         _check_shallow(network, hidden)
-        scores, offsets = class_scores(network, last, output, level, logits)
+        scores, offsets = scores_after(last, class_scores(network, output, level, logits).layer)
         if len(offsets) > 2:
             raise _refusal(f"it parts two classes, not {len(offsets)}", "give output= and level=")
         lead = np.array([-1.0, 1.0])
@@ -56,7 +57,7 @@ class ShallowBoundary(ConeSet):
         self._used = weights != 0
         if not self._used.any():
             raise _refusal("all the output's weights are 0, so it is constant")
-        matrix = dense(hidden[0].weight)[self._used]
+        matrix = checked_dense(hidden[0].weight)[self._used]
         found = spectrum(matrix)
         if found.rank < len(matrix):
             raise _refusal(

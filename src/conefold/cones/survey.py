@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from conefold.cones.algebra import MAX_ENTRIES, dense, spectrum
+from conefold.cones.algebra import MAX_ENTRIES, checked_dense, spectrum
 from conefold.cones.folding import compose, spans
 from conefold.network import Layer, Network
 
@@ -29,7 +29,7 @@ def _survey(layer: Layer, index: int) -> LayerSurvey:
     name = f"layer {index}" if is_relu else "output"
     if width * inputs > min(MAX_ENTRIES, MAX_RANK_WORK / min(width, inputs)):
         return LayerSurvey(name, inputs, width, None, None, None)
-    rank, condition, _ = spectrum(dense(layer.weight))
+    rank, condition, _ = spectrum(checked_dense(layer.weight))
     traits = [
         f"lifted to {inputs + width - rank:,} coordinates" if rank < width else "has a dual basis",
         *[f"kernel of dimension {inputs - rank:,}"] * (rank < inputs),

@@ -166,6 +166,10 @@ class Trace:
         return trace_html(self)
 
 
+def sample_of(trace: Trace) -> Sample:
+    return trace._sample
+
+
 def cell_text(value: object) -> str:
     """A table's entry: a count in full, a fraction to three digits, and nothing for None."""
     if isinstance(value, float):

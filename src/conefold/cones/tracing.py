@@ -7,15 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Floats, Integers, read_only
+from conefold.arrays import Floats, Integers, as_points_uncopied, blocks, read_only
 from conefold.cones.flow import Flow
-from conefold.cones.folding import Source, as_network, spans
+from conefold.cones.folding import spans
 from conefold.cones.mixing import Separation, as_classes, separation
-from conefold.cones.points import as_rows, blocks
 from conefold.cones.survey import LayerSurvey, survey
 from conefold.cones.traces import LayerTrace, Sample, Trace
 from conefold.errors import InputError
 from conefold.network import Layer, Network
+from conefold.network.sources import Source, as_network
 from conefold.tolerance import MEMBERSHIP
 
 KEPT_FOR_PICTURES = 1500  # rows
@@ -34,7 +34,7 @@ def trace(net: Source, X: ArrayLike, y: ArrayLike | None = None) -> Trace:
     ('layer 0', [0, 1])
     """
     network = as_network(net)
-    points, _ = as_rows(X, network.input_shape)
+    points, _ = as_points_uncopied(X, network.input_shape)
     if not len(points):
         raise InputError("X has no rows; trace needs at least one point")
     names, classes = (None, None) if y is None else as_classes(y, len(points))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from conefold.construct.construction import Construction
 from conefold.construct.enclosing import concentric, cone_separable, enclosed
 from conefold.construct.equal_rows import EqualRowsWarning
-from conefold.construct.explaining import Explanation, Polytope
+from conefold.construct.explaining import Exclusion, Explanation, Polytope, Violation
 from conefold.construct.refusals import NotSeparable
 from conefold.construct.sequences import clustered, cone_per_class, sequential
 
@@ -20,9 +20,11 @@ __all__ = [
     "ConeClassifier",
     "Construction",
     "EqualRowsWarning",
+    "Exclusion",
     "Explanation",
     "NotSeparable",
     "Polytope",
+    "Violation",
     "clustered",
     "concentric",
     "cone_per_class",

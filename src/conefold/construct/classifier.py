@@ -17,13 +17,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from conefold.arrays import Floats
-from conefold.cones.points import blocks
+from conefold.arrays import Floats, blocks
 from conefold.construct.construction import Cones, Construction
 from conefold.construct.covering.building import build
 from conefold.construct.equal_rows import EqualRowsWarning, majority_labels
 from conefold.construct.explaining import Explanation, Polytope, explain
 from conefold.errors import InputError
+from conefold.network.matrices import dense
 
 MAX_CLASSES = 1000
 MAX_FEATURES = 4096
@@ -70,7 +70,7 @@ class ConeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         _check_size(len(classes), rows.shape[1])
-        points = _dense(rows)
+        points = np.ascontiguousarray(dense(rows))
         labels, clashes = majority_labels(points, labels)
         if clashes:
             warnings.warn(EqualRowsWarning(clashes), stacklevel=2)
@@ -135,7 +135,7 @@ class ConeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with _as_input_errors():
             rows = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
         width = max(max(layer.weight.shape) for layer in self.network_.layers)
-        return (_dense(rows[block]) for block in blocks(rows.shape[0], width))
+        return (np.ascontiguousarray(dense(rows[block])) for block in blocks(rows.shape[0], width))
 
     def _check_options(self) -> None:
         error, units = self.max_training_error, self.max_units
@@ -168,10 +168,6 @@ def _check_size(n_classes: int, n_features: int) -> None:
             f"there are {n_features:,} features, more than the limit of {MAX_FEATURES:,}; "
             "reduce them first, for instance with PCA"
         )
-
-
-def _dense(rows: Any) -> Floats:
-    return np.ascontiguousarray(rows.toarray() if hasattr(rows, "toarray") else rows)
 
 
 @contextmanager

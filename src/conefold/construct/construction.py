@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, overload
 
-from conefold.arrays import Floats
 from conefold.cones import Cone
-from conefold.cones.algebra import dense, spectrum
-from conefold.cones.cone import assembled_cone
+from conefold.cones.cone import independent_cone
 from conefold.network import Layer, Network
+from conefold.network.matrices import dense
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,11 +47,6 @@ class Cones(Sequence[Cone]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} cones>"
-
-
-def independent_cone(weight: Floats, bias: Floats, n_inputs: int) -> Cone:
-    """The cone of rows that are independent by design. Coordinates past `n_inputs` are added."""
-    return assembled_cone(weight, bias, spectrum(weight), n_inputs)
 
 
 def two_truncations(first: Layer, second: Layer, lift: Cone | None = None) -> Cones:

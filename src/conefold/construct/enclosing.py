@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, as_floats
 from conefold.cones import Cone
-from conefold.construct.construction import Construction, independent_cone, two_truncations
+from conefold.cones.cone import independent_cone
+from conefold.construct.construction import Construction, two_truncations
 from conefold.construct.fencing import Breach, Fence, any_fence, cone_fence, simplex_fence
 from conefold.construct.refusals import USE_CLASSIFIER, blocked, named_rows
 from conefold.construct.task import LabelVectors, Precision, Task

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from conefold.arrays import Floats, Integers
-from conefold.construct.refusals import in_words
 from conefold.construct.scaling import RESOLUTION
+from conefold.wording import listed
 
 _SHOWN = 5
 
@@ -18,18 +18,17 @@ class EqualRowsWarning(UserWarning):
         super().__init__(groups)
         self.groups = tuple(tuple(map(int, group)) for group in groups)
 
-    def describe(self, place: Callable[[int], str] = "row {}".format) -> str:
-        """The warning's text, in which `place` names a row."""
-        sets = [in_words([*map(place, group)], shown=_SHOWN) for group in self.groups[:_SHOWN]]
-        if len(self.groups) > _SHOWN:
-            sets.append(f"and {len(self.groups) - _SHOWN:,} more such sets")
-        return (
-            "equal rows have different labels, so each set of them gets its majority label: "
-            + "; ".join(sets)
-        )
-
     def __str__(self) -> str:
-        return self.describe()
+        return describe_equal_rows(self.groups, "row {}".format)
+
+
+def describe_equal_rows(groups: Sequence[Sequence[int]], place: Callable[[int], str]) -> str:
+    """The warning's text, in which `place` names a row."""
+    sets = [listed([*map(place, group)], _SHOWN) for group in groups[:_SHOWN]]
+    if len(groups) > _SHOWN:
+        sets.append(f"and {len(groups) - _SHOWN:,} more such sets")
+    rule = "equal rows have different labels, so each set of them gets its majority label"
+    return f"{rule}: {'; '.join(sets)}"
 
 
 def majority_labels(points: Floats, labels: Integers) -> tuple[Integers, list[list[int]]]:

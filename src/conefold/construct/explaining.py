@@ -12,6 +12,7 @@ from conefold.arrays import Floats
 from conefold.cones import Cone
 from conefold.network import Layer
 from conefold.sets import Polyhedron
+from conefold.wording import counted
 
 _TERMS = 4  # of a facet's rule that are spelled out
 _FACETS = 3  # of an exclusion that are printed
@@ -136,7 +137,7 @@ def _rule(weights: Floats, bound: float, names: Sequence[str], spread: Floats) -
 
 
 def _named(polytope: Polytope) -> str:
-    return f"polytope {polytope.index} ({polytope.n_rows:,} row{'s' * (polytope.n_rows != 1)})"
+    return f"polytope {polytope.index} ({counted(polytope.n_rows, 'row')})"
 
 
 def _listed(violations: Sequence[Violation]) -> list[str]:

@@ -14,6 +14,10 @@ _STEPS = 100  # for each start
 _CLOSINGS = 8
 _CANDIDATES = 3  # facets that are tried for a point before others are given up for it
 _FAR = 2.0**8  # times the points' extent
+_OUTER_SHARE = 2.0**-8  # of the outer points' spread, which fills in where the inner ones are flat
+_FLATTEST = 2.0**-24  # of the largest variance; no direction counts as narrower
+_GRAZING = 2.0**-32  # of the largest height; a facet that passes closer does not cut a point off
+_CLOSED = 2.0**-20  # the least weight that each normal needs in their balance, to bound a polytope
 
 
 class Fence(NamedTuple):
@@ -100,9 +104,9 @@ def _few_facets(inner: Floats, outer: Floats, *, closed: bool) -> Fence | Breach
 
 def _rounding(inner: Floats, outer: Floats) -> Floats:
     """(size, size): a linear map under which the inner points are about as wide every way."""
-    spread = sum(np.cov(points.T, bias=True) * w for points, w in ((inner, 1), (outer, 2.0**-8)))
+    spread = np.cov(inner.T, bias=True) + _OUTER_SHARE * np.cov(outer.T, bias=True)
     variances, axes = np.linalg.eigh(np.atleast_2d(spread))
-    return np.asarray(axes / np.sqrt(variances.clip(2.0**-24 * variances.max())))
+    return np.asarray(axes / np.sqrt(variances.clip(_FLATTEST * variances.max())))
 
 
 def _soft_facets(inner: Floats, outer: Floats, count: int, random: np.random.Generator) -> Floats:
@@ -155,7 +159,7 @@ def _turned(
     """
     normals = normals.copy()
     heights = outer @ normals.T - (inner @ normals.T).max(axis=0)
-    noise = 2.0**-32 * np.abs(heights).max()
+    noise = _GRAZING * np.abs(heights).max()
     fewest = np.arange(len(outer))
     for _ in range(_STEPS + 4 * len(normals)):
         cuts = heights > noise
@@ -204,7 +208,7 @@ def _opening(normals: Floats) -> Floats | None:
         return None
     balance = np.linalg.svd(normals.T)[2][-1]  # balance·normals = 0
     balance *= np.sign(balance[np.abs(balance).argmax()])
-    if balance.min() > 2.0**-20:
+    if balance.min() > _CLOSED:
         return None
     # The edge that leaves the facet of least weight and keeps to all others but the heaviest.
     others = np.arange(len(normals)) != balance.argmax()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from conefold.errors import InputError
+from conefold.wording import listed
 
 USE_CLASSIFIER = "cf.ConeClassifier fits any data"
 _SHOWN = 8
@@ -37,16 +38,10 @@ def too_many_units(max_units: int, reason: str, mend: str = "") -> InputError:
 
 
 def named_rows(rows: Iterable[int]) -> str:
-    """
+    """The rows in order, as a message names them.
+
     >>> named_rows([4]), named_rows([9, 2, 5]), named_rows(range(20))
     ('row 4', 'rows 2, 5 and 9', 'rows 0, 1, 2, 3, 4, 5, 6, 7 and 12 more')
     """
     numbers = [str(row) for row in sorted({int(row) for row in rows})]
-    return f"row {numbers[0]}" if len(numbers) == 1 else f"rows {in_words(numbers)}"
-
-
-def in_words(items: list[str], *, shown: int = _SHOWN) -> str:
-    """The first few `items`, as in "a, b and c"."""
-    if len(items) > shown + 1:
-        items = [*items[:shown], f"{len(items) - shown:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return f"row {numbers[0]}" if len(numbers) == 1 else f"rows {listed(numbers, _SHOWN)}"

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, as_floats
 from conefold.cones import Cone
+from conefold.cones.cone import independent_cone
 from conefold.construct.collapsing import Collapse, collapse, layers_of
-from conefold.construct.construction import Cones, Construction, independent_cone, two_truncations
+from conefold.construct.construction import Cones, Construction, two_truncations
 from conefold.construct.ordering import Hyperplanes, ordering
 from conefold.construct.refusals import USE_CLASSIFIER, blocked, named_rows
 from conefold.construct.separation import Gap, separate
@@ -156,9 +157,8 @@ def _dual(task: Task, means: Floats, *, are_given: bool) -> Floats:
     """
     mend = f"cf.construct.sequential asks less of the data, and {USE_CLASSIFIER}"
     sizes = np.abs(means).max(axis=0)
-    if np.linalg.matrix_rank(means[:, sizes > 0] / sizes[sizes > 0], rtol=INDEPENDENCE) < len(
-        means
-    ):
+    rank = np.linalg.matrix_rank(means[:, sizes > 0] / sizes[sizes > 0], rtol=INDEPENDENCE)
+    if rank < len(means):
         cause = f"the means of {task.name(*range(len(means)))} are not linearly independent"
         raise blocked(cause, range(len(task.points)), is_proof=True, mend=mend)
     own, failures = task.labels[:, None] - np.arange(len(means)), []

@@ -14,10 +14,11 @@ from conefold.arrays import Floats, Integers, as_floats
 from conefold.cones import Cone
 from conefold.construct import checking
 from conefold.construct.construction import Construction
-from conefold.construct.refusals import blocked, in_words, named_rows
+from conefold.construct.refusals import blocked, named_rows
 from conefold.construct.scaling import Scaling
 from conefold.errors import InputError
 from conefold.network import Layer
+from conefold.wording import listed
 
 Precision = Literal["float32", "float64"]
 LabelVectors = ArrayLike | Mapping[Any, ArrayLike] | None
@@ -68,12 +69,12 @@ class Task:
     def index(self, label: object, argument: str) -> int:
         """The index of the class that the user calls `label`."""
         if np.ndim(label) or label not in self.classes:  # type: ignore[arg-type]
-            choices = in_words([*map(repr, self.classes)])
+            choices = listed([*map(repr, self.classes)])
             raise InputError(f"{argument} names the class {label!r}, but y holds only {choices}")
         return self.classes.index(label)
 
     def name(self, *classes: int) -> str:
-        names = in_words([repr(self.classes[index]) for index in classes])
+        names = listed([repr(self.classes[index]) for index in classes])
         return f"class {names}" if len(classes) == 1 else f"classes {names}"
 
     def finish(
@@ -126,7 +127,7 @@ def _vectors(given: LabelVectors, classes: list[Any]) -> Floats:
         return np.eye(len(classes))
     if isinstance(given, Mapping):
         if missing := [repr(label) for label in classes if label not in given]:
-            raise InputError(f"label_vectors has no entry for {in_words(missing)}; add one")
+            raise InputError(f"label_vectors has no entry for {listed(missing)}; add one")
         vectors = as_floats([given[label] for label in classes], "label_vectors")  # type: ignore[arg-type]
     else:
         vectors = as_floats(given, "label_vectors")

@@ -10,6 +10,7 @@ from conefold.errors import InputError
 from conefold.formats import limits
 from conefold.formats.files import FETCH_AGAIN
 from conefold.network import Mark, Network
+from conefold.network.layer import marks_of
 from conefold.sets import Box
 
 KEY = "conefold_network"  # the name of the array in .npz, and of the metadata entry in ONNX
@@ -29,10 +30,10 @@ def describe(net: Network) -> str:
     fields = {
         "version": VERSION,
         "sparse": [layer.is_sparse for layer in net.layers],
-        "marks": [[_from_mark(mark) for mark in layer.marks] for layer in net.layers],
+        "marks": [[_from_mark(mark) for mark in marks_of(layer)] for layer in net.layers],
         **{name: getattr(net, name) for name in _PLAIN},
         "categories": net.categories and dict(net.categories),
-        **{name: _from_box(getattr(net, name)) for name in _BOXES},
+        **{name: box_fields(getattr(net, name)) for name in _BOXES},
     }
     return json.dumps(fields, allow_nan=False)
 
@@ -41,12 +42,12 @@ def read_description(text: str | bytes) -> Description:
     """The inverse of `describe`."""
     try:
         fields = json.loads(text)
-        _check_version(fields["version"])
+        check_version(fields["version"], VERSION)
         options = {name: fields[name] for name in _PLAIN}
-        options["categories"] = fields.get("categories")
-        options |= {name: _to_box(fields[name]) for name in _BOXES}
+        options["categories"] = fields["categories"]
+        options |= {name: read_box(fields[name]) for name in _BOXES}
         sparse = [bool(flag) for flag in fields["sparse"]]
-        listed = fields.get("marks") or [[]] * len(sparse)
+        listed = fields["marks"]
         limits.check_weights(sum(_size(mark) for marks in listed for mark in marks))
         marks = [
             [_to_mark(mark) for mark in marks] for marks, _ in zip(listed, sparse, strict=True)
@@ -58,13 +59,14 @@ def read_description(text: str | bytes) -> Description:
         raise InputError(f"its entry {KEY!r} is damaged; {FETCH_AGAIN}") from None
 
 
-def _check_version(version: int) -> None:
-    if version > VERSION:
+def check_version(version: int, newest: int) -> None:
+    """Refuse a file of a later format. What is no version at all is a ValueError or TypeError."""
+    if version > newest:
         raise InputError(
-            f"it has format version {version}, and this conefold reads up to version {VERSION}; "
+            f"it has format version {version}, and this conefold reads up to version {newest}; "
             "upgrade conefold"
         )
-    if version != VERSION:
+    if version not in range(1, newest + 1):
         raise ValueError(version)
 
 
@@ -83,7 +85,7 @@ def _to_mark(fields: dict[str, Any]) -> Mark:
     return Mark(name, operator, bool(fields["added"]), tuple(map(int, shape)), places)
 
 
-def _from_box(box: Box | None) -> dict[str, list[float | None]] | None:
+def box_fields(box: Box | None) -> dict[str, list[float | None]] | None:
     if box is None:
         return None
     return {  # JSON has no infinity
@@ -92,7 +94,7 @@ def _from_box(box: Box | None) -> dict[str, list[float | None]] | None:
     }
 
 
-def _to_box(sides: dict[str, list[float | None]] | None) -> Box | None:
+def read_box(sides: dict[str, list[float | None]] | None) -> Box | None:
     if sides is None:
         return None
     lower = [-math.inf if bound is None else bound for bound in sides["lower"]]

@@ -82,10 +82,10 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     temporary = target.parent / f".conefold-{os.urandom(8).hex()}{given.suffix}"
     try:
         with concerning(f"cannot write {given}"):
-            _check_target(target)
+            check_target(target)
         temporary.touch(exist_ok=False)  # unlike tempfile, this gives the usual permissions
         yield temporary
-        _replace(target, temporary)
+        put_in_place(target, temporary)
     except OSError as error:
         raise InputError(
             f"cannot write {given}: {error.strerror or error}; "
@@ -96,7 +96,8 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink()
 
 
-def _check_target(target: Path) -> None:
+def check_target(target: Path) -> None:
+    """Refuse a path at which no file can be written."""
     if not target.parent.is_dir():
         raise InputError(f"the folder {target.parent} does not exist; create it first")
     if target.is_dir():
@@ -105,7 +106,8 @@ def _check_target(target: Path) -> None:
         raise InputError("it is read-only or not an ordinary file; choose another name")
 
 
-def _replace(target: Path, temporary: Path) -> None:
+def put_in_place(target: Path, temporary: Path) -> None:
+    """Give a finished file its name, and the permissions of the file that had it."""
     with temporary.open("rb+") as stream:
         os.fsync(stream.fileno())  # or a power cut could leave the new name on an empty file
     if target.exists():

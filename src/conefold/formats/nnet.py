@@ -17,6 +17,7 @@ from conefold.formats.files import FETCH_AGAIN, concerning
 from conefold.formats.text import decode_lines
 from conefold.network import Layer, Network
 from conefold.sets import Box
+from conefold.wording import counted
 
 # Stricter than float(), which takes "1_0". NaN and infinity pass, to get a message of their own.
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.I | re.A)
@@ -91,7 +92,7 @@ def _numbers(line: _Line, what: str, count: int | None, *, infinite: bool = Fals
             )
     if count is not None and len(fields) != count:
         raise line.error(
-            f"{what} should be {count} number{'s' * (count != 1)}, but the line has "
+            f"{what} should be {counted(count, 'number')}, but the line has "
             f"{len(fields)}; check it against the layer sizes, and look for a missing line above"
         )
     values = np.array([float(field) for field in fields])

@@ -13,7 +13,7 @@ from conefold.formats import limits
 from conefold.formats.description import KEY, describe, read_description
 from conefold.formats.files import FETCH_AGAIN, concerning
 from conefold.network import Layer, Network
-from conefold.network.layer import Matrix
+from conefold.network.layer import Matrix, marked
 from conefold.sets import Box
 
 Arrays = dict[str, NDArray[Any]]
@@ -105,7 +105,7 @@ def _read_versioned(arrays: Arrays) -> Network:
         with concerning(f"layer {index}"):
             weight = (_take_sparse if sparse else _take)(arrays, f"W{index}")
             bias, slope = _take(arrays, f"b{index}"), _take(arrays, f"slope{index}")
-            layers.append(Layer(weight, bias, slope, marks=description.marks[index]))
+            layers.append(marked(Layer(weight, bias, slope), description.marks[index]))
     return Network(layers, **description.options)
 
 

@@ -1,6 +1,7 @@
 """A file that says how far a long run has come, and is replaced whole every few seconds.
 
-It serves one release of conefold, which it names, so it may hold the search's own records.
+It serves one release of conefold, which it names, so it may hold the search's own records. Only
+the entry that names the release must keep its form.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ import filelock
 import numpy as np
 
 from conefold.errors import InputError
-from conefold.formats.files import _check_target, as_path, concerning
+from conefold.formats.files import as_path, check_target, concerning
 from conefold.formats.subjects import Subject
 from conefold.queries.problem import Problem
 from conefold.queries.running import Options, Run, make_job
@@ -28,7 +29,7 @@ from conefold.search.records import Goal, Request
 from conefold.search.stints import release
 from conefold.search.walker import Walker
 
-_KEY, _VERSION = "conefold_checkpoint", 1
+_KEY = "conefold_checkpoint"
 _PAUSES = 0.25, 10.0  # seconds between two checkpoints: at first, and in a long run
 _DUTY = 0.05  # the most of the time that they may take, and that a crash should lose
 
@@ -80,13 +81,16 @@ class Checkpoint:
             with np.load(io.BytesIO(self.path.read_bytes()), allow_pickle=False) as archive:
                 arrays = dict(archive)
             fields = json.loads(arrays.pop(_KEY).tobytes())
-            made_by, identity, cuts = fields["release"], dict(fields["identity"]), fields["cuts"]
+            if (made_by := fields["release"]) != release():
+                cause = f"{made_by} began it, and this is {release()}"
+                raise self.refusal(cause, "use that release")
+            identity, cuts = dict(fields["identity"]), fields["cuts"]
             tasks = tuple(tuple("01".index(side) for side in task) for task in fields["tasks"])
             bookmark = Bookmark(tasks, int(fields["regions"]))
+        except InputError:
+            raise
         except Exception:  # zipfile and NumPy raise a dozen kinds
             raise self.refusal("its checkpoint is damaged, or is some other file") from None
-        if made_by != release():
-            raise self.refusal(f"{made_by} began it, and this is {release()}", "use that release")
         for name, digest in self._identity.items():
             if identity.get(name) != digest:
                 raise self.refusal(f"it was begun with another {name}", "give the same one")
@@ -98,7 +102,6 @@ class Checkpoint:
     def write(self, bookmark: Bookmark, arrays: Mapping[str, Any]) -> None:
         started = time.monotonic()
         fields = {
-            "version": _VERSION,
             "release": release(),
             "identity": self._identity,
             "tasks": ["".join(map(str, task)) for task in bookmark.tasks],
@@ -133,7 +136,7 @@ def writing(name: Path, how_to_go_on: str) -> Iterator[Path]:
     target = Path(os.path.realpath(name))
     try:
         with concerning(f"cannot write {name}"):
-            _check_target(target)
+            check_target(target)
         yield target
     except OSError as error:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from conefold.formats.description import _from_box, _to_box, describe
+from conefold.formats.description import box_fields, describe, read_box
 from conefold.network import Network
 from conefold.queries.boundaries.deciding import pose_boundary
 from conefold.queries.boundaries.result import Question
@@ -93,7 +93,7 @@ def _to_condition(fields: dict[str, Any], size: int) -> Condition:
 
 def _from_domain(domain: Domain) -> dict[str, Any]:
     if isinstance(domain, Box):
-        return {"type": "box", **(_from_box(domain) or {})}
+        return {"type": "box", **(box_fields(domain) or {})}
     if isinstance(domain, Polyhedron):
         return {"type": "polyhedron", "A": domain.A.tolist(), "b": domain.b.tolist()}
     return {
@@ -113,7 +113,7 @@ def _to_domain(fields: dict[str, Any], size: int) -> Domain:
 
 
 def _to_set(fields: dict[str, Any], size: int) -> Box | Polyhedron:
-    return (fields["type"] == "box" and _to_box(fields)) or _to_polyhedron(fields, size)
+    return (fields["type"] == "box" and read_box(fields)) or _to_polyhedron(fields, size)
 
 
 def _to_polyhedron(fields: dict[str, Any], size: int) -> Polyhedron:

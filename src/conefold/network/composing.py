@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conefold.errors import InputError
-from conefold.network.layer import Layer
+from conefold.network.layer import Layer, marked, marks_of
 from conefold.network.marks import Mark
 from conefold.network.matrices import Entries, assemble, diagonal, entries_of
 from conefold.sets import Box
@@ -56,12 +56,12 @@ def _carrying(layer: Layer, count: int, start: int) -> Layer:
     """The first `count` inputs as they are, then `layer` applied to the inputs from `start` on."""
     parts = [diagonal(np.ones(count)), entries_of(layer.weight).moved(count, start)]
     shape = (count + layer.n_outputs, start + layer.n_inputs)
-    return Layer(
+    wider = Layer(
         assemble(parts, shape, sparse=layer.is_sparse or None),
         np.concatenate([np.zeros(count), layer.bias]),
         np.concatenate([np.ones(count), layer.slope]),
-        marks=layer.marks,
     )
+    return marked(wider, marks_of(layer))
 
 
 def _clipping(box: Box | None) -> list[Layer]:
@@ -79,6 +79,6 @@ def _clipping(box: Box | None) -> list[Layer]:
         assemble([same, Entries(units, inputs, signs)], (width, size)),
         np.concatenate([np.zeros(size), 0.0 - signs * bounds[finite]]),
         slope=np.arange(width) < size,
-        marks=[Mark("clip", "input clip", True, (size, 2), finite)],
     )
+    excess = marked(excess, [Mark("clip", "input clip", True, (size, 2), finite)])
     return [excess, Layer(assemble([same, Entries(inputs, units, -signs)], (size, width)), slope=1)]

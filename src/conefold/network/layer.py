@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -26,8 +26,7 @@ class Layer:
 
     `weight` is (outputs, inputs), dense or scipy-sparse. `bias` and `slope` are (outputs,), or one
     number for all units. Slope 0 is ReLU, 0.01 leaky, −1 the absolute value; a unit of slope 1
-    passes its value through and never cuts. `marks`, which importers set, tell where in the user's
-    model the units that can cut came from.
+    passes its value through and never cuts.
 
     >>> Layer([[1.0], [1.0], [1.0]], 0.0, slope=[0.0, -1.0, 1.0])([-2.0]).tolist()
     [0.0, 2.0, -2.0]
@@ -36,21 +35,18 @@ class Layer:
     weight: Matrix
     bias: Floats
     slope: Floats
-    marks: tuple[Mark, ...]
+    _marks: tuple[Mark, ...] = field(default=(), init=False)
 
     def __init__(
         self,
         weight: ArrayLike | sparray[Any, Any] | spmatrix[Any],
         bias: ArrayLike = 0.0,
         slope: ArrayLike = 0.0,
-        *,
-        marks: Iterable[Mark] = (),
     ) -> None:
         matrix = _as_matrix(weight)
         object.__setattr__(self, "weight", matrix)
         object.__setattr__(self, "bias", _per_unit(bias, "bias", matrix.shape))
         object.__setattr__(self, "slope", _per_unit(slope, "slope", matrix.shape))
-        object.__setattr__(self, "marks", _as_marks(marks, self.can_cut))
 
     @property
     def n_inputs(self) -> int:
@@ -69,12 +65,6 @@ class Layer:
         """(outputs,): the units that bend at zero."""
         return np.not_equal(self.slope, 1.0)
 
-    def marked(self, marks: Iterable[Mark]) -> Layer:
-        """The same layer with other marks."""
-        layer = copy.copy(self)
-        object.__setattr__(layer, "marks", _as_marks(marks, self.can_cut))
-        return layer
-
     def __call__(self, X: ArrayLike) -> Floats:
         """The outputs (n, outputs) for the points `X` (n, inputs)."""
         points, single = as_points(X, (self.n_inputs,))
@@ -90,6 +80,22 @@ def forward(layer: Layer, points: Floats) -> Floats:
     """The layer's outputs (n, outputs) for rows (n, inputs) that are already checked."""
     z: Floats = points @ layer.weight.T + layer.bias
     return np.where(z > 0, z, layer.slope * z + 0.0)  # adding 0.0 turns -0.0 into 0.0
+
+
+def marks_of(layer: Layer) -> tuple[Mark, ...]:
+    """Where in the user's model the layer's units that can cut came from, if an importer said."""
+    return layer._marks
+
+
+def marked(layer: Layer, marks: Iterable[Mark]) -> Layer:
+    """The same layer with these marks, which are none or cover all its units that can cut."""
+    given, n_cutting = tuple(marks), int(layer.can_cut.sum())
+    n_marked = sum(len(mark.places) for mark in given)
+    if given and n_marked != n_cutting:
+        raise InputError(f"the marks cover {n_marked} units, but {n_cutting} can cut")
+    layer = copy.copy(layer)
+    object.__setattr__(layer, "_marks", given)
+    return layer
 
 
 def activation_name(layer: Layer) -> str:
@@ -120,16 +126,6 @@ def _as_sparse(weight: Any) -> csr_array[np.float64]:
     read_only(matrix.indices)
     read_only(matrix.indptr)
     return matrix
-
-
-def _as_marks(given: Iterable[Mark], can_cut: Booleans) -> tuple[Mark, ...]:
-    marks = tuple(given)
-    n_marked = sum(len(mark.places) for mark in marks)
-    if marks and n_marked != can_cut.sum():
-        raise InputError(
-            f"the marks cover {n_marked} units, but {can_cut.sum()} can cut; pass marks=()"
-        )
-    return marks
 
 
 def _per_unit(values: ArrayLike, name: str, weight_shape: tuple[int, ...]) -> Floats:

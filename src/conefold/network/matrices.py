@@ -24,6 +24,10 @@ class Entries(NamedTuple):
         return Entries(self.rows + down, self.columns + right, self.values)
 
 
+def dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def diagonal(values: Floats) -> Entries:
     places = np.arange(len(values))
     return Entries(places, places, values)
@@ -51,9 +55,9 @@ def assemble(
     if sparse is None:
         sparse = is_worth_sparse(shape, len(values))
     if not sparse:
-        dense = np.zeros(shape)
-        dense[rows, columns] = values
-        return dense
+        matrix = np.zeros(shape)
+        matrix[rows, columns] = values
+        return matrix
     from scipy.sparse import csr_array  # a quarter of a second that dense networks never pay
 
     return csr_array((values, (rows, columns)), shape=shape)

@@ -16,11 +16,12 @@ from numpy.typing import ArrayLike
 from conefold.arrays import Booleans, Floats, Integers, as_points
 from conefold.errors import InputError
 from conefold.network import composing
+from conefold.network.categories import as_categories
 from conefold.network.heads import Head, apply_head
-from conefold.network.layer import Layer, activation_name, forward
+from conefold.network.layer import Layer, activation_name, forward, marks_of
 from conefold.network.marks import Activation, Mark, activations_of
-from conefold.network.names import as_categories, as_names
 from conefold.sets import Box
+from conefold.wording import as_names
 
 _BLOCK = 2**24  # values of one layer held at a time
 
@@ -131,7 +132,7 @@ class Network:
         return activations_of(
             mark
             for index, layer in enumerate(self.layers)
-            for mark in layer.marks or _plain_marks(layer, f"layer{index}")
+            for mark in marks_of(layer) or _plain_marks(layer, f"layer{index}")
         )
 
     def split_pattern(self, patterns: ArrayLike) -> dict[str, Booleans]:

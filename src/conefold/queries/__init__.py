@@ -16,7 +16,7 @@ from conefold.queries.guarantees.verifying import Verdict, verify
 from conefold.queries.partitions.enumerating import count_regions, iter_regions, region_at, regions
 from conefold.queries.partitions.result import Regions
 from conefold.queries.preimages.inverting import class_preimages, preimage
-from conefold.queries.preimages.result import Part, Preimage
+from conefold.queries.preimages.result import Part, Preimage, ShareEstimate
 
 __all__ = [
     "Boundary",
@@ -29,6 +29,7 @@ __all__ = [
     "Range",
     "Region",
     "Regions",
+    "ShareEstimate",
     "Verdict",
     "boundary",
     "class_preimages",

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conefold.arrays import Floats
+from conefold.arrays import Floats, as_generator
 from conefold.errors import InputError
+from conefold.network.sources import Source, as_network
 from conefold.queries.boundaries.deciding import pose_boundary
 from conefold.queries.conditions.outputs import Outputs
 from conefold.queries.preimages.inverting import pose_preimage
-from conefold.queries.preimages.sampling import as_generator
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.progress import duration
 from conefold.queries.running import CellChoice, Options, make_job
 from conefold.search.records import TOUCHING, Batch, Goal, Request, Seen
@@ -22,6 +22,7 @@ from conefold.search.sizing import Sizer, seconds_per_leaf
 from conefold.sets import Domain
 
 _TIMING = 0.1  # the share of the budget that goes into measuring the search's pace
+_TIMING_A_LEAF = 1e-5  # and the most seconds for each leaf, as a small search has no need of all
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Estimate:
     seconds: float
 
     def describe(self, thing: str = "region") -> str:
-        """
+        """The estimate in words, with `thing` as the name of what is counted.
+
         >>> Estimate(1234567, 1.1e6, 1.5e6, 2.5).describe()
         'about 1,230,000 regions (95%: 1,100,000 to 1,500,000), and 2 s on one core'
         """
@@ -121,8 +123,7 @@ def _estimate(
     sizer = Sizer(job, rng, lambda batch: _worth(problem, batch))
     sizer.work((1 - _TIMING) * seconds)
     leaves = sizer.leaves
-    # A small search has no need of the whole time.
-    pace = seconds_per_leaf(job, min(_TIMING * seconds, 1e-5 * leaves.value), rng)
+    pace = seconds_per_leaf(job, min(_TIMING * seconds, _TIMING_A_LEAF * leaves.value), rng)
     if goal == Goal.COUNT:
         return Estimate(*leaves, pace * leaves.value)
     least, likely, most = sizer.records

@@ -1,7 +1,7 @@
 """The cells of a domain of one or two dimensions, as arrays that can be drawn.
 
 Everything here is in the domain's free coordinates, `problem.flat.free`, which are a picture's
-axes. This is the only place where pictures look inside a result.
+axes.
 """
 
 from __future__ import annotations
@@ -12,18 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, Words
-from conefold.queries.boundaries.deciding import _ask
-from conefold.queries.boundaries.result import Boundary
+from conefold.network.scores import class_scores
+from conefold.queries.boundaries.result import Boundary, question_of
 from conefold.queries.convex.faces import Faces, visit
 from conefold.queries.convex.lookup import Lookup
-from conefold.queries.convex.region import Region
+from conefold.queries.convex.region import Region, face_of
+from conefold.queries.convex.result import faces_of, problem_of
 from conefold.queries.convex.stepping import chunks
 from conefold.queries.convex.volumes import domain_face
 from conefold.queries.partitions.result import Regions
-from conefold.queries.preimages.result import Preimage
+from conefold.queries.preimages.result import Preimage, target_of
 from conefold.queries.problem import Problem
 from conefold.queries.running import Options, Run
-from conefold.search.records import Batch, Goal, Request
+from conefold.search.probes import split_pattern
+from conefold.search.records import WHOLE, Batch, Goal, Request
 from conefold.tolerance import MEMBERSHIP
 
 _FAR = 100  # widths of the window
@@ -97,18 +99,14 @@ class Cells:
         return np.asarray(self.problem.chart.origin + U * self.problem.chart.scales)
 
 
-def problem_of(result: Regions | Region | Boundary | Preimage) -> Problem:
-    return result._problem
-
-
 def alone(region: Region) -> Regions:
     """The selection that holds just this region."""
-    return Regions(region._faces.take(np.array([region._row])), False)
+    return Regions(face_of(region), False)
 
 
 def region_cells(regions: Regions) -> Cells:
     """The regions, in their order."""
-    return Cells(regions._faces.with_vertices)
+    return Cells(faces_of(regions).with_vertices)
 
 
 def class_cells(result: Regions | Boundary, options: Options) -> Cells:
@@ -116,12 +114,13 @@ def class_cells(result: Regions | Boundary, options: Options) -> Cells:
 
     The classes of a level set are 0 for below and 1 for above. This is a search of its own.
     """
-    problem = result._problem
+    problem = problem_of(result)
     if isinstance(result, Regions):
-        problem = replace(problem, scores=_ask(problem.network, None, None, False)[1])
+        problem = replace(problem, scores=class_scores(problem.network).layer)
         if not result.complete:
             request = Request(Goal.CLASS_CELLS, vertices=True)
-            return Cells(Faces(problem, request, visit(problem, request, result._words)))
+            batch = visit(problem, request, faces_of(result).batch.patterns)
+            return Cells(Faces(problem, request, batch))
     parts = Run(problem, Goal.CLASS_CELLS, options).faces()
     if isinstance(result, Boundary) and result.level is not None:  # a plateau is on neither side
         parts = parts.take(np.flatnonzero(Lookup(_plateaus(result)).find(parts.batch.patterns) < 0))
@@ -134,6 +133,22 @@ def logits_at(problem: Problem, places: Floats) -> Floats:
     return np.vstack([problem.network.logits(problem.inputs(part)) for part in parts])
 
 
+def gradient_norms(problem: Problem, patterns: Words) -> Floats:
+    """(regions,): the most that the logits move, in length, for a unit step within the domain."""
+    layers, flat, norms = problem.network.layers, problem.flat, []
+    directions = np.linalg.qr(flat.embed(np.eye(flat.dimension), 0.0).T).Q.T
+    steps = np.asarray(problem.inputs(directions, 0.0) @ layers[0].weight.T)
+    for rows in chunks(problem, len(patterns), flat.dimension):
+        on = split_pattern(layers, problem.layout.unpack(patterns[rows]))
+        slopes = steps * np.where(on[0], 1.0, layers[0].slope)[:, None]
+        for layer, is_on in zip(layers[1:], on[1:], strict=True):
+            unbent = np.asarray(slopes.reshape(-1, layer.n_inputs) @ layer.weight.T)
+            gains = np.where(is_on, 1.0, layer.slope)[:, None]
+            slopes = unbent.reshape(-1, flat.dimension, layer.n_outputs) * gains
+        norms.append(np.linalg.norm(slopes, 2, axis=(1, 2)))
+    return np.concatenate(norms)
+
+
 def winners_at(problem: Problem, places: Floats) -> Integers:
     """(n,): the class at each place, in a question about classes. A tie goes to the lowest."""
     assert problem.scores is not None
@@ -144,7 +159,8 @@ def winners_at(problem: Problem, places: Floats) -> Integers:
 
 def plateau_cells(boundary: Boundary) -> Cells:
     """The regions that lie wholly at the level."""
-    return _visit(replace(boundary._problem, scores=None), _plateaus(boundary))
+    plain = replace(problem_of(boundary), scores=None)
+    return Cells(Faces.of_regions(plain, _plateaus(boundary)).with_vertices)
 
 
 def domain_cell(problem: Problem) -> Cells:
@@ -153,25 +169,22 @@ def domain_cell(problem: Problem) -> Cells:
 
 def part_cells(preimage: Preimage) -> Cells:
     """The parts, in their order. Only those of the domain's dimension have outlines."""
-    return Cells(preimage._faces.with_vertices)
+    return Cells(faces_of(preimage).with_vertices)
 
 
 def class_of(preimage: Preimage) -> int | None:
     """The class that it is the preimage of, if it is that of one."""
-    return preimage._target.winner
+    return target_of(preimage).winner
 
 
 def is_of_logits(boundary: Boundary) -> bool:
     """Whether the level of a level set is that of a logit which a head follows."""
-    return boundary._question.logits and boundary.network.head is not None
+    return question_of(boundary).logits and boundary.network.head is not None
 
 
 def _plateaus(boundary: Boundary) -> Words:
-    return boundary._batch.patterns[~boundary._is_surface]
-
-
-def _visit(problem: Problem, patterns: Words) -> Cells:
-    return Cells(Faces.of_regions(problem, patterns).with_vertices)
+    batch = faces_of(boundary).batch
+    return np.asarray(batch.patterns[batch.table["face"] == WHOLE])
 
 
 def _box_corners(lower: Floats, upper: Floats) -> Floats:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,7 +26,6 @@ from conefold.sets.slice import as_set
 if TYPE_CHECKING:
     from conefold.search.exact.rationals import Rationals
 
-Source: TypeAlias = Network | str | Path
 
 VERTICES_ARE_FASTER = 5  # up to this many dimensions
 VERTEX_LIMIT = 10  # a cell's vertices multiply with each dimension
@@ -140,12 +138,6 @@ class Problem:
 def _furthest_bound(chart: Chart) -> float:
     bounds = np.abs([chart.lower, chart.upper])
     return float(bounds[np.isfinite(bounds)].max(initial=0.0))
-
-
-def as_network(source: Source) -> Network:
-    from conefold.formats import load
-
-    return load(source)
 
 
 def pose(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from conefold.queries.status import PATIENCE, Line
 from conefold.search.entries import working_time
 from conefold.search.records import Goal, Request
 from conefold.search.sizing import Interval, Sizer
@@ -17,9 +17,8 @@ from conefold.search.tasks import Search, Standing
 from conefold.search.walker import Job
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import ProgressColumn
 
-_PATIENCE = 0.5  # seconds before a bar that nobody asked for appears
 _DUTY, _HEAD_START = 0.03, 0.25  # sampling gets this share of the time, and these seconds more
 _SLICE = 0.05  # seconds of it at a time
 _UNKNOWN = Interval(0.0, 0.0, math.inf)
@@ -60,31 +59,25 @@ class Forecast:
 
 @contextmanager
 def progress_bar(wanted: bool | None, job: Job, search: Search) -> Iterator[Callable[[], None]]:
-    """A function to call now and then while the search runs.
-
-    Unless `wanted` says otherwise, a bar is drawn on a terminal once the search has taken a while.
-    """
-    shown = wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty())
+    """A function to call now and then while the search runs."""
     forecast, spent = Forecast(job), 0.0
-    bar: Progress | None = None
     started: float | None = None
 
     def report() -> None:
-        nonlocal bar, started, spent
+        nonlocal started, spent
         started = started or working_time()
         elapsed = working_time() - started
-        if not shown or (elapsed < _PATIENCE and not wanted):
+        if not bar.is_due(elapsed):
             return
         standing = search.standing
-        if standing.unfinished and elapsed >= _PATIENCE and spent < _DUTY * elapsed + _HEAD_START:
+        if standing.unfinished and elapsed >= PATIENCE and spent < _DUTY * elapsed + _HEAD_START:
             before = time.thread_time()
             forecast.sample(standing, _SLICE)
             spent += time.thread_time() - before
-        bar = bar or stack.enter_context(_make_bar(transient=not wanted))
         share, outlook = _outlook(standing, forecast.left(standing.n_leaves), elapsed)
-        bar.update(bar.task_ids[0], completed=share, regions=standing.n_regions, outlook=outlook)
+        bar.update(total=1.0, completed=share, regions=standing.n_regions, outlook=outlook)
 
-    with ExitStack() as stack:
+    with closing(Line(wanted, _bar_columns)) as bar:
         yield report
 
 
@@ -102,7 +95,8 @@ def _outlook(standing: Standing, left: Interval, elapsed: float) -> tuple[float 
 
 
 def duration(seconds: float) -> str:
-    """
+    """A time to two digits, and at least a second.
+
     >>> duration(0.2), duration(100), duration(9000), duration(1e15)
     ('1 s', '100 s', '2.5 h', '3.2e+07 years')
     """
@@ -111,17 +105,8 @@ def duration(seconds: float) -> str:
     return f"{float(f'{number:.2g}'):g} {unit}"
 
 
-def _make_bar(transient: bool) -> Progress:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+def _bar_columns() -> Sequence[ProgressColumn | str]:
+    from rich.progress import BarColumn, TimeElapsedColumn
 
-    columns = BarColumn(), "{task.fields[regions]:,} regions", TimeElapsedColumn()
-    bar = Progress(
-        *columns,
-        "{task.fields[outlook]}",
-        console=Console(stderr=True),
-        transient=transient,
-        redirect_stdout=False,
-    )
-    bar.add_task("", total=1.0, regions=0, outlook="")
-    return bar
+    count, outlook = "{task.fields[regions]:,} regions", "{task.fields[outlook]}"
+    return BarColumn(), count, TimeElapsedColumn(), outlook

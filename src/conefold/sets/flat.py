@@ -59,18 +59,22 @@ class Flat:
         matrix[self.tied], bulk[self.tied] = self.ties, self.tie_bulk
         return matrix, bulk
 
+    def furthest(self, gain: Floats) -> Floats | None:
+        """The v in the set at which gain·v is largest, by a linear program; None if unbounded."""
+        lengths = np.linalg.norm(self.walls[:, :-1], axis=1)
+        A, b = -self.walls[:, :-1] / lengths[:, None], self.walls[:, -1] / lengths
+        optimum = maximise(gain, A, b, self.lower, self.upper)
+        return None if optimum is None else optimum.point
+
     def exceeds(self, gain: Floats, limit: float) -> bool:
         """Whether gain·v rises above `limit` anywhere in the set, by more than rounding."""
-        furthest = np.where(gain == 0, 0.0, np.where(gain > 0, self.upper, self.lower))
-        if len(self.walls) and gain @ furthest > limit:  # the walls may stop it before the bounds
-            lengths = np.linalg.norm(self.walls[:, :-1], axis=1)
-            A, b = -self.walls[:, :-1] / lengths[:, None], self.walls[:, -1] / lengths
-            optimum = maximise(gain, A, b, self.lower, self.upper)
-            if optimum is None:
-                return True
-            furthest = optimum.point
-        excess = gain @ furthest - limit
-        return bool(excess == np.inf or excess > MEMBERSHIP * (np.abs(gain) @ np.abs(furthest)))
+        corner = np.where(gain == 0, 0.0, np.where(gain > 0, self.upper, self.lower))
+        may_be_stopped = len(self.walls) and gain @ corner > limit
+        point = self.furthest(gain) if may_be_stopped else corner
+        if point is None:
+            return True
+        excess = gain @ point - limit
+        return bool(excess == np.inf or excess > MEMBERSHIP * (np.abs(gain) @ np.abs(point)))
 
     def equations(self) -> Polyhedron:
         """The affine hull, as two opposite inequalities for each tied coordinate."""

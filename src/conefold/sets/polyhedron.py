@@ -36,13 +36,6 @@ class Polyhedron:
         object.__setattr__(self, "A", normals)
         object.__setattr__(self, "b", offsets)
 
-    @classmethod
-    def _of_checked(cls, A: Floats, b: Floats) -> Polyhedron:
-        """From read-only arrays that are known to be sound, for results of many polyhedra."""
-        made = object.__new__(cls)
-        vars(made).update(A=A, b=b)
-        return made
-
     @property
     def n_coordinates(self) -> int:
         return int(self.A.shape[1])
@@ -65,6 +58,13 @@ class Polyhedron:
 
     def __repr__(self) -> str:
         return f"Polyhedron({len(self.b)} inequalities in {self.n_coordinates} coordinates)"
+
+
+def unchecked_polyhedron(A: Floats, b: Floats) -> Polyhedron:
+    """From read-only arrays that are known to be sound, for results of many polyhedra."""
+    made = object.__new__(Polyhedron)
+    vars(made).update(A=A, b=b)
+    return made
 
 
 def check_same_space(first: int, second: int) -> None:

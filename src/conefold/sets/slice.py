@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from conefold.errors import InputError
 from conefold.sets.box import Box, as_rows
 from conefold.sets.polyhedron import Polyhedron
 from conefold.tolerance import INDEPENDENCE
+from conefold.wording import as_names, counted
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -31,6 +32,7 @@ class Slice:
     directions: Floats
     within: Box | Polyhedron
     names: tuple[str, ...] | None
+    _shape: tuple[int, ...] = field(init=False)  # of the origin as it was given, such as an image's
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class Slice:
         *,
         names: Iterable[str] | None = None,
     ) -> None:
-        start, spans = as_floats(origin, "origin").ravel(), as_floats(directions, "directions")
+        start, spans = as_floats(origin, "origin"), as_floats(directions, "directions")
         if spans.ndim < 2 or spans.size == 0 or spans[0].size != start.size:
             raise InputError(
                 f"directions has shape {spans.shape}; for an origin of {start.size} inputs "
@@ -49,10 +51,11 @@ class Slice:
         spans = spans.reshape(len(spans), -1)
         if not _independent(spans):
             raise InputError("the slice's directions are linearly dependent; drop or change one")
-        object.__setattr__(self, "origin", start)
+        object.__setattr__(self, "origin", start.ravel())
+        object.__setattr__(self, "_shape", np.atleast_1d(start).shape)
         object.__setattr__(self, "directions", spans)
         object.__setattr__(self, "within", as_set(within, len(spans), "within", "direction"))
-        object.__setattr__(self, "names", _as_names(names, len(spans)))
+        object.__setattr__(self, "names", as_names(names, "names", len(spans)))
 
     @classmethod
     def through(cls, *points: ArrayLike, margin: float = 0.25) -> Slice:
@@ -77,7 +80,7 @@ class Slice:
         directions = _orthonormal(offsets[1:])
         within = Box.enclosing(offsets @ directions.T, margin=margin)
         names = names_through([f"point {index}" for index in range(len(rows))])
-        return cls(rows[0], directions, within, names=names)
+        return cls(points[0], directions, within, names=names)
 
     @classmethod
     def along(
@@ -102,7 +105,8 @@ class Slice:
             raise InputError(f"the inputs to vary are {chosen}; give one or more, each once")
         directions = np.zeros((len(chosen), len(origin)))
         directions[np.arange(len(chosen)), chosen], origin[chosen] = 1.0, 0.0
-        return cls(origin, directions, within, names=names or [f"x{index}" for index in chosen])
+        names = [f"x{index}" for index in chosen] if names is None else names
+        return cls(origin.reshape(np.shape(point)), directions, within, names=names)
 
     @classmethod
     def principal(cls, X: ArrayLike, *, dimension: int = 2, margin: float = 0.1) -> Slice:
@@ -127,7 +131,7 @@ class Slice:
         rank = int(np.sum(spreads > np.maximum(noise, INDEPENDENCE * spreads.max(initial=0.0))))
         if rank < dimension:
             raise InputError(
-                f"the points vary in {rank} direction{'s' * (rank != 1)}, not in {dimension}; "
+                f"the points vary in {counted(rank, 'direction')}, not in {dimension}; "
                 "give more points, or ask for fewer dimensions"
             )
         axes, spreads = axes[:dimension], spreads / spreads[0]
@@ -138,7 +142,8 @@ class Slice:
             f"principal axis {place} (input units, {100 * share:.3g}% of the variance)"
             for place, share in enumerate(spreads[:dimension] ** 2 / np.sum(spreads**2), start=1)
         ]
-        return cls(mean, directions, Box.enclosing(offsets @ axes.T, margin=margin), names=names)
+        within = Box.enclosing(offsets @ axes.T, margin=margin)
+        return cls(mean.reshape(np.shape(X)[1:]), directions, within, names=names)
 
     @property
     def n_coordinates(self) -> int:
@@ -151,8 +156,11 @@ class Slice:
         return inputs[0] if single else inputs
 
     def coordinates(self, X: ArrayLike) -> Floats:
-        """The coordinates (n, k) of the slice's points nearest to the inputs `X` (n, inputs)."""
-        points, single = as_points(X, self.origin.shape)
+        """The coordinates (n, k) of the slice's points nearest to the inputs `X` (n, inputs).
+
+        Each may also have the shape of the points that the slice was made from.
+        """
+        points, single = as_points(X, self._shape)
         lengths = np.linalg.norm(self.directions, axis=1)
         solution = np.linalg.lstsq(self.directions.T / lengths, (points - self.origin).T)[0]
         found: Floats = solution.T / lengths
@@ -175,7 +183,8 @@ class Slice:
             A, b = A[np.isfinite(b)], b[np.isfinite(b)]
         else:
             A, b = other.A @ self.directions.T, other.b - other.A @ self.origin
-        return Slice(self.origin, self.directions, self.within & Polyhedron(A, b), names=self.names)
+        origin, within = self.origin.reshape(self._shape), self.within & Polyhedron(A, b)
+        return Slice(origin, self.directions, within, names=self.names)
 
     __rand__ = __and__
 
@@ -206,16 +215,6 @@ def names_through(points: Sequence[str]) -> list[str]:
     first, second, *others = points
     across = [f"across, towards {name} (input units)" for name in others]
     return [f"from {first} towards {second} (input units)", *across]
-
-
-def _as_names(names: Iterable[str] | None, count: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    listed = isinstance(names, Iterable) and not isinstance(names, str)
-    texts = tuple(map(str, names)) if listed else ()
-    if len(texts) != count:
-        raise InputError(f"names must be a list with one for each of the {count} directions")
-    return texts
 
 
 def _independent(rows: Floats) -> bool:

@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from conefold.arrays import Floats, Integers
 from conefold.queries import Boundary, outlines, regions
 from conefold.queries.convex.region import Convex
+from conefold.queries.convex.result import problem_of
 from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.queries.problem import Problem
 from conefold.sets import Box
@@ -21,12 +22,13 @@ from conefold.views.picture import Extras, Picture
 from conefold.views.style import GREY, INK, PALE, class_colours, tint
 from conefold.views.territories import class_labels, fill_territories, name_territories
 from conefold.views.trapezoids import trapezoids
+from conefold.wording import counted
 
 
 def draw_boundary(
     boundary: Boundary, ax: Axes | None, extras: Extras, *, fill: bool = True
 ) -> Axes:
-    picture = Picture(outlines.problem_of(boundary), extras)
+    picture = Picture(problem_of(boundary), extras)
     problem = picture.problem
     canvas = picture.open(ax, boundary.vertices[:, problem.flat.free])
     segments = _segments(boundary, canvas.window)
@@ -42,7 +44,7 @@ def draw_boundary(
         picture.graph(canvas, outlines.region_cells(along), boundary.output)
 
     title = "Decision boundary" if boundary.level is None else f"Where {_relation(boundary, '=')}"
-    title += f": {len(boundary):,} piece{'' if len(boundary) == 1 else 's'}"
+    title += f": {counted(len(boundary), 'piece')}"
     if not boundary.complete:
         title = f"Incomplete. {title} so far"
     return picture.close(canvas, title, alarm=not boundary.complete)
@@ -90,7 +92,7 @@ def _between(segments: Floats, problem: Problem, window: Box) -> tuple[outlines.
 
 
 def _has_plateaus(boundary: Boundary) -> bool:
-    return bool(np.any(boundary.dimensions == outlines.problem_of(boundary).flat.dimension))
+    return bool(np.any(boundary.dimensions == problem_of(boundary).flat.dimension))
 
 
 def _mark_plateaus(canvas: Canvas, boundary: Boundary) -> None:
@@ -108,7 +110,7 @@ def _segments(boundary: Boundary, window: Box) -> Floats:
 
     In one dimension they are points, which are drawn as upright lines.
     """
-    problem = outlines.problem_of(boundary)
+    problem = problem_of(boundary)
     axes = problem.flat.free
     if len(axes) == 1:
         return boundary.vertices[:, axes][boundary.faces] * [1, 0] + [[0, 0], [0, 1]]

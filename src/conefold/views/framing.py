@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from conefold.arrays import Floats
-from conefold.network.names import as_names
 from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.queries.outlines import domain_cell
 from conefold.queries.problem import Problem
@@ -18,6 +17,7 @@ from conefold.sets import Box
 from conefold.views.canvas import BACKDROP, LINES, Canvas, one_ink
 from conefold.views.style import ALARM, INK, add_legend, literal, shortened, tint
 from conefold.views.window import bulk_of, window_around
+from conefold.wording import as_names
 
 _MOST_STRETCH = 3.0  # a window up to this oblong keeps its angles
 _MOST_FIXED = 4  # inputs whose fixed values are spelled out

@@ -55,10 +55,6 @@ def legible(text: object) -> str:
     return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in letters)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def number(value: float) -> str:
     """
     >>> number(-56000.0), number(3.141593), number(2e-9), number(float("inf"))
@@ -74,15 +70,6 @@ def percent(share: float) -> str:
     ['0%', '0.0004%', '12.3%', 'over 99.9%', '100%']
     """
     return "over 99.9%" if 0.9995 <= share < 1 else f"{100 * share:.3g}%"
-
-
-def listed(texts: Sequence[str], most: int = 6) -> str:
-    """
-    >>> listed("a"), listed("abc"), listed("abcd", most=2)
-    ('a', 'a, b and c', 'a, b and 2 more')
-    """
-    *first, last = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most else texts
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _steers(letter: str) -> bool:

@@ -14,7 +14,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from conefold.network.layer import activation_name
-from conefold.views.markup import as_html, counted, listed, number, percent, table, tag
+from conefold.views.markup import as_html, number, percent, table, tag
+from conefold.wording import counted, listed
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats
@@ -57,9 +58,10 @@ def regions_html(regions: Regions) -> str:
 
 
 def region_html(region: Region) -> str:
+    from conefold.queries.convex.region import face_of
     from conefold.views.framing import coordinate_names
 
-    problem, pattern = _problem(region), region.pattern
+    problem, pattern = face_of(region).problem, region.pattern
     net, names = problem.network, coordinate_names(problem, None)
     outputs = net.class_names if net.n_outputs > 1 else None
     word = "logit" if net.head else "output"
@@ -159,8 +161,8 @@ def _table(headings: Sequence[str], rows: list[list[str]]) -> Element | None:
     return tag("div.tex2jax_ignore.mathjax_ignore", table(headings, rows[:_MOST_ROWS] + rest))
 
 
-def _problem(result: Regions | Region | Boundary | Preimage) -> Problem:
-    from conefold.queries.outlines import problem_of
+def _problem(result: Regions | Boundary | Preimage) -> Problem:
+    from conefold.queries.convex.result import problem_of
 
     return problem_of(result)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from conefold.errors import InputError
@@ -39,23 +38,16 @@ def plot(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
     '4 linear regions'
     """
     if type(thing).__module__.startswith("conefold.cones"):
-        drawn: Axes = import_module("conefold.views.cones").draw(thing, ax, **options)
-        return drawn
+        from conefold.views.cones import painter_of
 
-    from matplotlib.axes import Axes
+        draw = painter_of(thing)
+        _check_arguments(thing, ax, options, _keywords(draw))
+        return draw(thing, ax, **options)
 
     from conefold.views.picture import Extras
 
-    draw = _painter(thing)
-    if ax is not None and not isinstance(ax, Axes):
-        raise InputError(f"ax is a {type(ax).__name__}; give one matplotlib Axes, or leave it out")
-    shared = [field.name for field in dataclasses.fields(Extras)]
-    known = [*list(inspect.signature(draw).parameters)[3:], *shared]
-    for name in options.keys() - known:
-        raise InputError(
-            f"a picture of {type(thing).__name__} has no option {name!r}; "
-            f"its options are {', '.join(known)}"
-        )
+    draw, shared = _painter(thing), [field.name for field in dataclasses.fields(Extras)]
+    _check_arguments(thing, ax, options, [*_keywords(draw), *shared])
     extras = Extras(**{name: options.pop(name) for name in shared if name in options})
     return draw(thing, ax, extras, **options)
 
@@ -81,3 +73,19 @@ def _painter(thing: object) -> Callable[..., Axes]:
             "cf.regions(net, domain) or cf.boundary(net, domain)"
         )
     return painters[type(thing)]
+
+
+def _keywords(draw: Callable[..., Axes]) -> list[str]:
+    return inspect.getfullargspec(draw).kwonlyargs
+
+
+def _check_arguments(thing: object, ax: object, options: dict[str, Any], known: list[str]) -> None:
+    from matplotlib.axes import Axes
+
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(f"ax is a {type(ax).__name__}; give one matplotlib Axes, or leave it out")
+    for name in options.keys() - known:
+        raise InputError(
+            f"a picture of {type(thing).__name__} has no option {name!r}; "
+            f"its options are {', '.join(known) or 'none'}"
+        )

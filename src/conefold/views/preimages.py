@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.queries import Preimage, outlines, regions
+from conefold.queries.convex.result import problem_of
 from conefold.queries.convex.volumes import has_bounded_domain
 from conefold.views.boundaries import ends_within
 from conefold.views.canvas import LINES, Canvas, one_ink
@@ -19,6 +20,7 @@ from conefold.views.framing import mark_missing
 from conefold.views.picture import Extras, Picture
 from conefold.views.style import INK, shortened, tint
 from conefold.views.territories import choose_colours, class_labels
+from conefold.wording import counted
 
 
 def draw_preimage(preimage: Preimage, ax: Axes | None, extras: Extras) -> Axes:
@@ -27,11 +29,9 @@ def draw_preimage(preimage: Preimage, ax: Axes | None, extras: Extras) -> Axes:
 
 def draw_preimages(preimages: Sequence[Preimage], ax: Axes | None, extras: Extras) -> Axes:
     """Several in one picture, as `class_preimages` gives them."""
-    picture = Picture(outlines.problem_of(preimages[0]), extras)
+    picture = Picture(problem_of(preimages[0]), extras)
     problem, complete = picture.problem, all(found.complete for found in preimages)
-    if any(
-        not np.array_equal(outlines.problem_of(it).flat.free, problem.flat.free) for it in preimages
-    ):
+    if any(not np.array_equal(problem_of(it).flat.free, problem.flat.free) for it in preimages):
         raise InputError("the preimages lie in different domains; draw each on axes of its own")
     cells = [outlines.part_cells(found) for found in preimages]
     canvas = picture.open(ax, np.vstack([it.vertices for it in cells]))
@@ -46,7 +46,7 @@ def draw_preimages(preimages: Sequence[Preimage], ax: Axes | None, extras: Extra
         picture.graph(canvas, outlines.region_cells(along))
 
     count = sum(map(len, preimages))
-    title = f"Preimage{'s' * (len(preimages) > 1)}: {count:,} part{'' if count == 1 else 's'}"
+    title = f"Preimage{'s' * (len(preimages) > 1)}: {counted(count, 'part')}"
     title = title if complete else f"Incomplete. {title} so far"
     return picture.close(canvas, title, alarm=not complete)
 

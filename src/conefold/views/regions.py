@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from conefold.arrays import Floats, as_floats
 from conefold.errors import InputError
 from conefold.queries import Region, Regions, outlines
+from conefold.queries.convex.result import faces_of, problem_of
 from conefold.sets import Box
 from conefold.views import shading
 from conefold.views.canvas import LINES, Canvas, one_ink
@@ -19,6 +20,7 @@ from conefold.views.picture import Extras, Picture
 from conefold.views.style import INK, PALETTE, tint
 from conefold.views.territories import class_labels, fill_territories
 from conefold.views.window import window_around
+from conefold.wording import counted
 
 Shade = Literal["mosaic", "class", "gradient", "size"]
 
@@ -29,7 +31,7 @@ _THINNEST, _THICKEST = 0.05, 0.7  # points
 def draw_regions(
     regions: Regions, ax: Axes | None, extras: Extras, *, shade: Shade | ArrayLike = "mosaic"
 ) -> Axes:
-    picture = Picture(outlines.problem_of(regions), extras)
+    picture = Picture(problem_of(regions), extras)
     shade = _as_shade(shade, len(regions))
     cells = outlines.region_cells(regions)
     canvas = picture.open(ax, cells.vertices)
@@ -40,7 +42,7 @@ def draw_regions(
     _outline(canvas, polygons)
     if canvas.dimension == 1:
         picture.graph(canvas, cells)
-    title = f"{len(regions):,} linear region{'' if len(regions) == 1 else 's'}"
+    title = counted(len(regions), "linear region")
     if not regions.complete:
         title = f"Incomplete: {title} of the partition"
     return picture.close(canvas, title, alarm=not regions.complete)
@@ -48,8 +50,8 @@ def draw_regions(
 
 def draw_region(region: Region, ax: Axes | None, extras: Extras) -> Axes:
     """One region, close up; or picked out, on axes that show the others."""
-    picture = Picture(outlines.problem_of(region), extras)
-    cells = outlines.region_cells(outlines.alone(region))
+    alone = outlines.alone(region)
+    picture, cells = Picture(problem_of(alone), extras), outlines.region_cells(alone)
     window, vertices = None, cells.vertices
     if cells.is_bounded:
         window = Box.enclosing(vertices)
@@ -104,7 +106,8 @@ def _fill(
         labels, colours = class_labels(regions.network), picture.choose_colours(parts.winners)
         fill_territories(canvas, canvas.outline(parts), parts.winners, labels, colours, grain=True)
     elif shade == "gradient":
-        shading.fill_by_value(canvas, polygons, shading.gradient_norms(regions), "gradient norm")
+        norms = outlines.gradient_norms(picture.problem, faces_of(regions).batch.patterns)
+        shading.fill_by_value(canvas, polygons, norms, "gradient norm")
     elif shade == "size":
         size = "area" if canvas.dimension == 2 else "length"
         shading.fill_by_value(canvas, polygons, regions.volumes(), size, log=True)

@@ -9,13 +9,11 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Patch
 
 from conefold.arrays import Floats
-from conefold.queries import Regions
-from conefold.queries.outlines import Outlines, problem_of
+from conefold.queries.outlines import Outlines
 from conefold.views.canvas import Canvas
 from conefold.views.style import PALE, PALETTE, tint
 
 _N_LEVELS = 256
-_CHUNK = 2**22  # numbers in the affine maps that are held at once
 
 
 def fill_mosaic(canvas: Canvas, polygons: Outlines) -> None:
@@ -48,15 +46,3 @@ def fill_by_value(
     place = canvas.ax.inset_axes((1.03, 0.0, 0.035, 1.0))
     extend = "min" if np.any(shown < low) else "neither"
     canvas.ax.figure.colorbar(ScalarMappable(norm, ramp), place, label=label, extend=extend)
-
-
-def gradient_norms(regions: Regions) -> Floats:
-    """(regions,): the most that the logits move, in length, for a unit step within the domain."""
-    flat, net = problem_of(regions).flat, regions.network
-    steps = np.linalg.qr(flat.embed(np.eye(flat.dimension), 0.0).T).Q
-    size = 1 + _CHUNK // (net.n_outputs * len(steps))
-    norms = [np.zeros(0)]
-    for start in range(0, len(regions), size):
-        weights, _ = regions[start : start + size].affine_maps()
-        norms.append(np.linalg.norm(weights @ steps, 2, axis=(1, 2)))
-    return np.concatenate(norms)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MARGIN = 0.15
 _FENCE = 1.5  # interquartile ranges beyond a quartile, as in a box plot
+_ROUNDING = 2.0**-30  # landmarks this close, as a share of their size, are one point
 
 
 def check_dimension(dimension: int) -> None:
@@ -60,7 +61,7 @@ def window_around(landmarks: Floats, problem: Problem) -> Box:
     low, high = landmarks.min(axis=0), landmarks.max(axis=0)
     # In the network's own scale, no side is far shorter than the other, and neither is nothing.
     longest = np.max((high - low) / scales)
-    noise = 2.0**-30 * np.max(np.maximum(-low, high) / scales)
+    noise = _ROUNDING * np.max(np.maximum(-low, high) / scales)
     least = scales * (longest / 2 if longest > noise else max(2.0, 2.0**10 * noise))
     middle, half = (low + high) / 2, (0.5 + _MARGIN) * np.maximum(high - low, least)
     ranged = np.isfinite(flat.lower) & np.isfinite(flat.upper)

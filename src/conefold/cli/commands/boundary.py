@@ -117,7 +117,7 @@ def _check_mesh(net: "Network", domain: "Domain | None", path: Path) -> None:
 def _describe(found: "Boundary") -> dict[str, Any]:
     import numpy as np
 
-    from conefold.queries.outlines import problem_of
+    from conefold.queries.convex.result import problem_of
 
     if not found.complete:
         return {"pieces": None, "complete": False, "found": len(found)}

@@ -111,6 +111,7 @@ def _classes(table: "Table", target: str) -> tuple[list[str], "Integers"]:
 def _fit(model: "ConeClassifier", points: "Floats", labels: "Integers", table: "Table") -> None:
     """Fit, and speak of rows as the file numbers them and of options as they are typed."""
     from conefold.construct import EqualRowsWarning, NotSeparable
+    from conefold.construct.equal_rows import describe_equal_rows
 
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -125,8 +126,9 @@ def _fit(model: "ConeClassifier", points: "Floats", labels: "Integers", table: "
     except InputError as error:
         raise InputError(re.sub(r"\bmax_\w+=?", _as_flag, str(error))) from None
     for message in (warning.message for warning in caught):
-        text = message.describe(table.place) if isinstance(message, EqualRowsWarning) else message
-        note(f"warning: {text}")
+        if isinstance(message, EqualRowsWarning):
+            message = describe_equal_rows(message.groups, table.place)
+        note(f"warning: {message}")
 
 
 def _as_flag(keyword: re.Match[str]) -> str:

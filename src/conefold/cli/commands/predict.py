@@ -87,7 +87,7 @@ def _evaluate(
     """The winners (rows,) and the outputs (rows, outputs or 0), in blocks that bound the memory."""
     import numpy as np
 
-    from conefold.cones.points import blocks
+    from conefold.arrays import blocks
 
     width = max(layer.n_outputs for layer in net.layers)
     parts = [points[rows] for rows in blocks(len(points), width)]

@@ -12,7 +12,7 @@ from conefold.arrays import Floats, Integers
 from conefold.formats import limits
 from conefold.formats.lowering.forms import Forms
 from conefold.network import Layer, Mark
-from conefold.network.layer import Matrix
+from conefold.network.layer import Matrix, marked
 from conefold.network.matrices import Entries, assemble, is_worth_sparse
 
 
@@ -99,12 +99,12 @@ class Circuit:
 
 def _layer(blocks: Sequence[Block], carried: Integers, places: Integers, width: int) -> Layer:
     parts = [*(block.forms for block in blocks), Forms.of_units(carried)]
-    return Layer(
+    layer = Layer(
         _matrix(parts, places, width),
         np.concatenate([part.bias for part in parts]),
         np.concatenate([*(block.slope for block in blocks), np.ones(len(carried))]),
-        marks=[block.mark for block in blocks if block.mark],
     )
+    return marked(layer, [block.mark for block in blocks if block.mark])
 
 
 def _matrix(parts: Sequence[Forms], places: Integers, width: int) -> Matrix:

@@ -7,6 +7,7 @@ from conefold.errors import InputError
 from conefold.formats.lowering.symbolic import Symbolic
 from conefold.formats.lowering.values import Value
 from conefold.network import Head, Layer, Network
+from conefold.network.layer import marked, marks_of
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,6 @@ def _without_batch(layer: Layer) -> Layer:
         replace(mark, shape=mark.shape[1:])
         if len(mark.shape) > 1 + mark.added and mark.shape[0] == 1
         else mark
-        for mark in layer.marks
+        for mark in marks_of(layer)
     ]
-    return layer.marked(marks)
+    return marked(layer, marks)

@@ -142,9 +142,8 @@ def check_signature(node: Node) -> None:
             raise InputError(f"its attribute {name!r} has the wrong type; {FETCH_AGAIN}")
     least, most = _input_counts(operator.run)
     required = node.inputs if most is None else node.inputs[:least]
-    if not (least <= len(node.inputs) and all(required)) or (
-        most is not None and node.inputs[most:]
-    ):
+    has_too_many = most is not None and len(node.inputs) > most
+    if len(node.inputs) < least or not all(required) or has_too_many:
         raise InputError(f"it has the wrong number of inputs ({len(node.inputs)}); {FETCH_AGAIN}")
 
 

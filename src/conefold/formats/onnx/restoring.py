@@ -11,7 +11,7 @@ from conefold.formats.lowering.values import Constant
 from conefold.formats.onnx.drafting import graph_of
 from conefold.formats.onnx.node import Graph, Node
 from conefold.network import Layer, Network
-from conefold.network.layer import Matrix
+from conefold.network.layer import Matrix, marked
 from conefold.network.matrices import Entries, assemble, entries_of
 
 
@@ -25,7 +25,7 @@ def restore(graph: Graph, description: Description) -> Network | None:
             weight = _weight(graph.constants, name, width, sparse)
             slope = graph.constants.get(f"{name}.slope", _common_slope(bends.get(name)))
             bias, width = graph.constants[f"{name}.bias"], weight.shape[0]
-            layers.append(Layer(weight, bias, slope, marks=description.marks[index]))
+            layers.append(marked(Layer(weight, bias, slope), description.marks[index]))
             limits.check_weights(sum(layer.weight.size for layer in layers))
         net = Network(layers, **description.options)
     except (LookupError, OverflowError, TypeError, ValueError):

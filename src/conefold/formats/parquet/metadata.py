@@ -9,7 +9,7 @@ from itertools import count, takewhile
 from typing import NamedTuple
 
 import conefold
-from conefold.errors import InputError
+from conefold.formats.description import check_version
 from conefold.formats.npz import encode_npz, read_npz
 from conefold.formats.subjects import Subject
 
@@ -39,11 +39,7 @@ def write_entries(heading: Heading) -> dict[str, bytes]:
 def read_entries(entries: Mapping[bytes, bytes]) -> Heading:
     """The inverse of `write_entries`. Entries of the wrong kind raise whatever they raise."""
     description = json.loads(_gather(_DESCRIPTION, entries))
-    if description["version"] > VERSION:
-        raise InputError(
-            f"it has format version {description['version']}, and this conefold reads up to "
-            f"version {VERSION}; upgrade conefold"
-        )
+    check_version(description["version"], VERSION)
     network = read_npz(base64.b64decode(_gather(_NETWORK, entries)))
     return Heading(Subject.from_fields(network, description), description["complete"] is True)
 

@@ -18,7 +18,10 @@ from conefold.formats.parquet.container import Container, Group, encode_group
 from conefold.formats.parquet.metadata import Heading, write_entries
 from conefold.formats.subjects import Subject
 from conefold.queries import Boundary, Preimage, Regions
+from conefold.queries.boundaries.result import question_of
 from conefold.queries.convex.faces import Faces
+from conefold.queries.convex.result import faces_of
+from conefold.queries.preimages.result import target_of
 
 _MOST_THREADS = 4  # each holds a few copies of a row group
 
@@ -57,7 +60,7 @@ def save_result(
 ) -> None:
     """Write the file whole or not at all."""
     target, faces = parquet_path(path), _own_faces(result)
-    subject = Subject(faces.problem, result._question if isinstance(result, Boundary) else None)
+    subject = Subject(faces.problem, question_of(result) if isinstance(result, Boundary) else None)
     chosen, container = Columns.choose(subject, columns), Container()
     entries = write_entries(Heading(subject, result.complete))
     with whole_file(target) as temporary, temporary.open("r+b") as stream:
@@ -77,9 +80,9 @@ def parquet_path(path: str | os.PathLike[str]) -> Path:
 
 def _own_faces(result: Regions | Boundary | Preimage) -> Faces:
     """One class's preimage shares the search of all classes, but is stored as if asked alone."""
-    faces = result._faces
-    if not isinstance(result, Preimage) or result._target.problem is faces.problem:
+    faces = faces_of(result)
+    if not isinstance(result, Preimage) or (own := target_of(result).problem) is faces.problem:
         return faces
     table = faces.batch.table.copy()
     table["winner"] = 0
-    return replace(faces, problem=result._target.problem, batch=faces.batch._replace(table=table))
+    return replace(faces, problem=own, batch=faces.batch._replace(table=table))

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from conefold.errors import Incomplete, InputError
-from conefold.formats.files import _replace
+from conefold.formats.files import put_in_place
 from conefold.formats.parquet.columns import ESSENTIAL, Columns
 from conefold.formats.parquet.container import Container
 from conefold.formats.parquet.metadata import Heading, write_entries
@@ -56,7 +56,7 @@ def stream_to(name: Path, columns: Columns, options: Options, resume: bool) -> i
                 else:
                     saved = checkpoint.read() if is_unfinished else None
                     n_rows = _Stream(rows, checkpoint, columns, options, saved).run(entries)
-                    _replace(target, rows)
+                    put_in_place(target, rows)
                 checkpoint.path.unlink(missing_ok=True)
         finally:
             with suppress(OSError):
@@ -94,11 +94,8 @@ class _Stream:
         subject, self._saved = columns.subject, saved
         self._path, self._checkpoint, self._columns = path, checkpoint, columns
         self._kept = saved.bookmark if saved else None
-        window, start, self._workers = (
-            columns.group_size,
-            self._kept or Bookmark(),
-            options.n_workers,
-        )
+        self._workers = options.n_workers
+        window, start = columns.group_size, self._kept or Bookmark()
         self._run = Run(
             subject.problem, subject.goal, options, window, wanted=columns.request, start=start
         )

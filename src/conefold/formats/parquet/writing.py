@@ -9,10 +9,11 @@ from conefold.formats.parquet.columns import Columns
 from conefold.formats.parquet.saving import parquet_path
 from conefold.formats.parquet.streaming import stream_to
 from conefold.formats.subjects import Subject
+from conefold.network.sources import Source, as_network
 from conefold.queries.boundaries.deciding import pose_boundary
 from conefold.queries.conditions.outputs import Outputs
 from conefold.queries.preimages.inverting import pose_preimage
-from conefold.queries.problem import Source, as_network, pose
+from conefold.queries.problem import pose
 from conefold.queries.running import CellChoice, Options
 from conefold.search.cluster import Cluster
 from conefold.sets import Domain

@@ -128,9 +128,8 @@ class Border(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         name = getattr(function, "__name__", "")
         is_listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], list | tuple)
-        if (name in _WAYS_OUT or is_listed) and any(
-            map(self._trace.memory.holds, tree_leaves(args))
-        ):
+        is_way_out = name in _WAYS_OUT or is_listed
+        if is_way_out and any(map(self._trace.memory.holds, tree_leaves(args))):
             self._trace.refusal = InputError(f"{self._trace.label(name)} {_LEAVES_TORCH}")
             raise self._trace.refusal
         return function(*args, **(kwargs or {}))

@@ -13,7 +13,7 @@ from conefold.errors import InputError
 from conefold.formats.tables import words
 from conefold.formats.tables.grid import Grid
 from conefold.formats.tables.notation import is_ambiguous, read_number, resembles_number
-from conefold.formats.tables.words import quoted
+from conefold.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ from conefold.errors import InputError
 from conefold.formats.tables import bulk, limits
 from conefold.formats.tables.grid import Grid, Lexicon, Record, assemble
 from conefold.formats.tables.notation import decimal_mark, is_ambiguous, read_number
-from conefold.formats.tables.words import quoted, warn
+from conefold.formats.tables.words import warn
 from conefold.formats.text import decode_lines
+from conefold.wording import quoted
 
 _SEPARATORS = "\t;|,"  # in a tie the first wins, because it is less likely to be part of a cell
 _SPACES = " "

@@ -12,7 +12,8 @@ from conefold.formats.tables import limits
 from conefold.formats.tables.column import Column, categories
 from conefold.formats.tables.kinds import Kind, has_quantities, is_identifier, kind_of
 from conefold.formats.tables.table import Table
-from conefold.formats.tables.words import quoted, warn
+from conefold.formats.tables.words import warn
+from conefold.wording import quoted
 
 
 class Features(NamedTuple):

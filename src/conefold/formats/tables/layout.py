@@ -9,9 +9,11 @@ from conefold.arrays import Booleans
 from conefold.errors import InputError
 from conefold.formats.tables.grid import Grid
 from conefold.formats.tables.header import find_start, is_comment, is_second_header
-from conefold.formats.tables.words import UNSAVED_FORMULA, counted, folded, quoted, warn
+from conefold.formats.tables.words import UNSAVED_FORMULA, folded, warn
+from conefold.wording import counted, quoted
 
 NO_DATA = "it has no rows of data; check that the file was saved whole"
+_ROUNDED = 1e-3  # how far a total may be off, as its cells were saved with few digits
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|somme|suma):?")
 
 
@@ -109,5 +111,5 @@ def _ends_with_totals(body: Grid) -> bool:
         return False
     numbers = body.values[:, ~body.is_text.any(axis=0)]
     with np.errstate(all="ignore"):  # a sum that overflows agrees with nothing
-        agree = np.isclose(numbers[:-1].sum(axis=0), numbers[-1], rtol=1e-3, atol=0)
+        agree = np.isclose(numbers[:-1].sum(axis=0), numbers[-1], rtol=_ROUNDED, atol=0)
     return bool(2 * agree.sum() > agree.size)

@@ -14,8 +14,9 @@ from conefold.formats.tables.column import Column
 from conefold.formats.tables.encoding import assemble, leave_out, why_no_feature
 from conefold.formats.tables.notation import read_number
 from conefold.formats.tables.table import Table
-from conefold.formats.tables.words import closest, counted, listed, name_key, quoted
+from conefold.formats.tables.words import closest, listed, name_key
 from conefold.network import Network
+from conefold.wording import counted, quoted
 
 
 class _Source(NamedTuple):

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from conefold.formats.tables.words import quoted, warn
+from conefold.formats.tables.words import warn
+from conefold.wording import quoted
 
 Mark = Literal[".", ","]  # before the decimals
 

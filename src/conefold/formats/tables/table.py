@@ -16,7 +16,8 @@ from conefold.formats.files import concerning
 from conefold.formats.tables.column import Column, categories
 from conefold.formats.tables.grid import Grid
 from conefold.formats.tables.kinds import kind_of
-from conefold.formats.tables.words import closest, listed, name_key, quoted, tidy
+from conefold.formats.tables.words import closest, listed, name_key, tidy
+from conefold.wording import quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,8 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 
+from conefold.wording import quoted
+
 # Cells that hold no value at all. No file can spell these, because NULs are removed.
 UNSAVED_FORMULA = "\0formula"
 NESTED = "\0nested"
@@ -78,18 +80,9 @@ def spelled(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
-def quoted(text: str) -> str:
-    """`text` for a message: short, and with control characters escaped."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
 def listed(texts: Sequence[str], most: int = 8) -> str:
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(map(quoted, texts[:most])) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def closest(text: str, choices: Iterable[str], key: Callable[[str], str]) -> str | None:

@@ -19,7 +19,8 @@ from conefold.formats.files import FETCH_AGAIN
 from conefold.formats.tables import limits
 from conefold.formats.tables.grid import Grid, Lexicon, Record, assemble
 from conefold.formats.tables.notation import decimal_mark
-from conefold.formats.tables.words import UNSAVED_FORMULA, listed, name_key, quoted, warn
+from conefold.formats.tables.words import UNSAVED_FORMULA, listed, name_key, warn
+from conefold.wording import quoted
 
 Row = tuple[int, list[Any]]  # its number, and its cells: str, float, or None if no value is saved
 

@@ -8,7 +8,8 @@ from conefold.formats.vnnlib import linear
 from conefold.formats.vnnlib.declarations import Declarations
 from conefold.formats.vnnlib.formulas import Formula, inequality, join
 from conefold.formats.vnnlib.linear import Linear
-from conefold.formats.vnnlib.tokens import Tokens, quoted
+from conefold.formats.vnnlib.tokens import Tokens
+from conefold.wording import quoted
 
 _ARITHMETIC = {"+": linear.add, "-": linear.subtract, "*": linear.multiply}
 _OPPOSITES = {"<=": ">", ">": "<=", ">=": "<", "<": ">=", "=": "!=", "==": "!=", "!=": "="}

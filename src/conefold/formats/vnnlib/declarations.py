@@ -6,7 +6,8 @@ from typing import Literal
 from conefold.errors import InputError
 from conefold.formats.limits import MAX_UNITS
 from conefold.formats.vnnlib.specification import Tensor
-from conefold.formats.vnnlib.tokens import Tokens, quoted
+from conefold.formats.vnnlib.tokens import Tokens
+from conefold.wording import quoted
 
 _FLAT = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")
 _INDEXED = re.compile(r"([A-Za-z][\w-]*)\s*(?:\[\s*((?:\d{1,9}(?:[\s,]+\d{1,9})*)?)\s*\])?", re.A)

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from conefold.errors import InputError
 from conefold.formats.vnnlib import limits
-from conefold.formats.vnnlib.tokens import quoted
+from conefold.wording import quoted
 
 _NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 Exact = Fraction | int

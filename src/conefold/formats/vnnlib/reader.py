@@ -12,7 +12,8 @@ from conefold.formats.vnnlib.cases import expand
 from conefold.formats.vnnlib.declarations import Declarations
 from conefold.formats.vnnlib.formulas import Formula, check_count, join
 from conefold.formats.vnnlib.specification import Specification
-from conefold.formats.vnnlib.tokens import Tokens, quoted
+from conefold.formats.vnnlib.tokens import Tokens
+from conefold.wording import quoted
 
 
 def read_specification(path: str | os.PathLike[str]) -> Specification:

@@ -44,11 +44,6 @@ class Case:
     strict: tuple[Booleans, ...]
     strict_domain: Booleans
 
-    @property
-    def is_closed(self) -> bool:
-        """Whether no row is strict, so that `domain` and `unsafe` tell all."""
-        return not (self.strict_domain.any() or any(mask.any() for mask in self.strict))
-
     def contains(self, x: ArrayLike, y: ArrayLike) -> bool:
         """Whether the input `x` with the output `y` is a counterexample.
 

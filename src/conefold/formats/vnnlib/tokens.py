@@ -3,6 +3,7 @@
 import re
 
 from conefold.errors import InputError
+from conefold.wording import quoted
 
 # A comment, a bracket, a string, or a word with its indices: X[0, 1] and "Real [2]" are one token.
 _TOKEN = re.compile(r""";.*|([()]|"[^"\n]*"|[^\s()\[;"]+(?:\s*\[[^\][();]*\])?|\S)""")
@@ -49,7 +50,3 @@ class Tokens:
     @property
     def line(self) -> int:
         return self._text.count("\n", 0, self.position) + 1
-
-
-def quoted(token: str) -> str:
-    return repr(token if len(token) <= 40 else token[:37] + "...")

@@ -7,14 +7,12 @@ once. A facet on a fold is seen from both sides, and is sorted out here.
 
 import numpy as np
 
-from conefold.arrays import Floats, as_floats, as_index
-from conefold.errors import InputError
-from conefold.network import Layer, Network
-from conefold.network.heads import level_in_logits
+from conefold.network.scores import class_scores
+from conefold.network.sources import Source, as_network
 from conefold.queries.boundaries.result import Boundary, Question
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.lookup import pair_off
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.search.cluster import Cluster
 from conefold.search.records import Goal, Seen
@@ -61,8 +59,14 @@ def pose_boundary(
     exact: bool = False,
 ) -> tuple[Problem, Question]:
     network = as_network(net)
-    question, scores = _ask(network, output, level, logits)
-    return pose(network, domain, scores, exact), question
+    scores = class_scores(network, output, level, logits)
+    if scores.level is not None:
+        question = Question(Goal.LEVEL_SET, scores.output, scores.level, scores.logits)
+    elif network.n_outputs == 1:
+        question = Question(Goal.LEVEL_SET, reversed=network.decision == "min")
+    else:
+        question = Question(Goal.BORDERS)
+    return pose(network, domain, scores.layer, exact), question
 
 
 def search_boundary(problem: Problem, question: Question, options: Options) -> Boundary:
@@ -71,34 +75,6 @@ def search_boundary(problem: Problem, question: Question, options: Options) -> B
     found = Boundary(settle_folds(faces, question, run.complete)[0], question, run.complete)
     run.require_complete(found)
     return found
-
-
-def _ask(
-    network: Network, output: int | None, level: float | None, logits: bool
-) -> tuple[Question, Layer]:
-    """The question in full, and the layer of scores whose largest wins."""
-    size, sign = network.n_outputs, 1.0 if network.decision == "max" else -1.0
-    if output is None and level is None:
-        if size == 1:
-            return Question(Goal.LEVEL_SET, reversed=sign < 0), _against_zero(np.array([sign]), 0.0)
-        return Question(Goal.BORDERS), Layer(sign * np.eye(size), slope=1.0)
-
-    if output is None and size > 1:
-        raise InputError(
-            f"the network has {size} outputs, so a level needs one of them; "
-            f"give output (--output), from 0 to {size - 1}"
-        )
-    output = as_index(0 if output is None else output, size, "output")
-    value = as_floats(0.0 if level is None else level, "level")
-    if value.ndim:
-        raise InputError(f"level has shape {value.shape}; give one number")
-    logits = logits or level is None
-    mix, threshold = level_in_logits(None if logits else network.head, size, output, float(value))
-    return Question(Goal.LEVEL_SET, output, float(value), logits), _against_zero(mix, threshold)
-
-
-def _against_zero(mix: Floats, threshold: float) -> Layer:
-    return Layer([np.zeros_like(mix), mix], [0.0, -threshold], slope=1.0)
 
 
 def settle_folds(faces: Faces, question: Question, complete: bool) -> tuple[Faces, Faces]:

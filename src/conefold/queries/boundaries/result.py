@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, read_only
 from conefold.errors import InputError
-from conefold.network import Network
 from conefold.queries.boundaries.meshes import Mesh
 from conefold.queries.boundaries.tiling import Tiling, tile
 from conefold.queries.convex import geometry
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.lookup import label_keys
 from conefold.queries.convex.region import Convex
+from conefold.queries.convex.result import Result
 from conefold.search.records import WHOLE, Batch, Goal, Request
-from conefold.sets import Domain
 
 
 class Question(NamedTuple):
@@ -32,7 +31,7 @@ class Question(NamedTuple):
     reversed: bool = False  # class 1 is the side of the smaller output
 
 
-class Boundary:
+class Boundary(Result):
     """Where a network's decision changes or an output equals a level, as `cf.boundary` gives it.
 
     It is a sequence of convex pieces. Most are *surface* pieces, one dimension below the domain.
@@ -40,16 +39,8 @@ class Boundary:
     """
 
     def __init__(self, faces: Faces, question: Question, complete: bool) -> None:
-        self._faces, self._question, self._complete = faces, question, complete
-        self._problem, self._batch = faces.problem, faces.batch
-
-    @property
-    def network(self) -> Network:
-        return self._problem.network
-
-    @property
-    def domain(self) -> Domain:
-        return self._problem.domain
+        super().__init__(faces, complete)
+        self._question, self._batch = question, faces.batch
 
     @property
     def output(self) -> int | None:
@@ -60,16 +51,6 @@ class Boundary:
     def level(self) -> float | None:
         """The level of a level set, as it was asked for; None for a decision boundary."""
         return self._question.level
-
-    @property
-    def signs_by_tolerance(self) -> int | None:
-        """How many signs the search took as zero for being within rounding; None if not known."""
-        return self._faces.n_close_calls
-
-    @property
-    def complete(self) -> bool:
-        """False for what was found before time ran out."""
-        return self._complete
 
     @cached_property
     def classes(self) -> Integers:
@@ -131,10 +112,15 @@ class Boundary:
         """Whether the faces close up, with no rim such as leaving the domain would make."""
         return self._mesh.is_watertight
 
-    def __len__(self) -> int:
-        return len(self._batch.table)
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Piece: ...
 
-    def __getitem__(self, index: int | np.integer) -> Piece:
+    @overload
+    def __getitem__(self, index: slice) -> list[Piece]: ...
+
+    def __getitem__(self, index: int | np.integer | slice) -> Piece | list[Piece]:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
         row = range(len(self))[index]
         first, second = self.classes[row].tolist()
         return Piece(self._faces, row, (first, second))
@@ -275,3 +261,12 @@ class Piece(Convex):
 
     def __repr__(self) -> str:
         return f"Piece(classes {self.classes}, dimension {self.dimension})"
+
+
+def question_of(boundary: Boundary) -> Question:
+    return boundary._question
+
+
+def mesh_of(boundary: Boundary) -> Mesh:
+    """Its surface in the domain's free coordinates, which must be two or three."""
+    return boundary._mesh

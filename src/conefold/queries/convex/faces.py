@@ -18,6 +18,7 @@ from conefold.queries.problem import Problem
 from conefold.search.records import TOUCHING, WHOLE, Batch, Goal, Request, blank_batch, starts_of
 from conefold.search.tasks import Search
 from conefold.sets import Polyhedron
+from conefold.sets.polyhedron import unchecked_polyhedron
 
 _LARGEST_BLOCK = 4096  # faces that a loop over them fetches at a time
 _SHARE = 2048  # the fewest patterns that are worth a thread
@@ -104,7 +105,7 @@ class Faces:
     def polyhedron(self, row: int) -> Polyhedron:
         faces, at = self._near(row, Request(self.request.goal, facets=True))
         rows, (A, b) = slice(*faces._facet_starts[at : at + 2]), faces._inequalities
-        polyhedron, flat = Polyhedron._of_checked(A[rows], b[rows]), self.problem.flat
+        polyhedron, flat = unchecked_polyhedron(A[rows], b[rows]), self.problem.flat
         return polyhedron & flat.equations() if len(flat.tied) else polyhedron
 
     def polyhedra(self) -> list[Polyhedron]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import numpy as np
+
 from conefold.arrays import Booleans, Floats, read_only
 from conefold.queries.convex import geometry
 from conefold.queries.convex.faces import Faces
@@ -95,3 +97,8 @@ class Region(Convex):
         from conefold.views.notebook import region_html
 
         return region_html(self)
+
+
+def face_of(convex: Convex) -> Faces:
+    """The faces that hold just this one."""
+    return convex._faces.take(np.array([convex._row]))

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Floats, Integers, as_floats, as_index, as_points, read_only
 from conefold.errors import InputError
+from conefold.network.sources import Source, as_network
 from conefold.queries.conditions.outputs import (
     Condition,
     Outputs,
@@ -23,7 +24,7 @@ from conefold.queries.conditions.outputs import (
 )
 from conefold.queries.counterfactuals.closing import close_in
 from conefold.queries.counterfactuals.distances import Vantage
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import Options, as_norm
 from conefold.queries.status import status_line
 from conefold.search.entries import working_time

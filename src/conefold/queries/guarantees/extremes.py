@@ -10,13 +10,14 @@ from conefold.arrays import Floats, as_index, read_only
 from conefold.errors import InputError
 from conefold.network import Head, Network
 from conefold.network.heads import apply_head
+from conefold.network.sources import Source, as_network
 from conefold.queries.conditions import climbing
 from conefold.queries.conditions.outputs import Condition, with_conditions
 from conefold.queries.conditions.targets import Target
 from conefold.queries.convex import geometry
 from conefold.queries.convex.region import Region
 from conefold.queries.partitions.result import Regions
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import CellChoice, Options, Run, as_norm
 from conefold.search.records import Goal
 from conefold.sets import Domain

@@ -13,12 +13,13 @@ import numpy as np
 from conefold.arrays import Floats, read_only
 from conefold.errors import InputError
 from conefold.network import Network
+from conefold.network.sources import Source, as_network
 from conefold.queries.conditions import climbing
 from conefold.queries.conditions.outputs import Outputs, as_conditions, with_conditions
 from conefold.queries.conditions.targets import Target
 from conefold.queries.convex.region import Convex
 from conefold.queries.guarantees.specifications import problems_of
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.search.entries import working_time
 from conefold.search.records import Goal
@@ -112,9 +113,16 @@ def _decide(problems: list[Problem], options: Options) -> Verdict:
     for target in targets:
         run = Run(target.problem, Goal.CONDITIONS, options, window=1024, in_order=False)
         patience = _PATIENCE if _has_interior(target.problem) else 1
-        with closing(_witnesses(run, target, options, found)) as witnesses:
-            for witness, is_thin in witnesses:
-                found.append(witness)
+        with closing(_finds(run, target, options)) as finds:
+            for find in finds:
+                is_thin = (
+                    isinstance(find, Convex) and find.dimension < target.problem.flat.dimension
+                )
+                if is_thin and found:  # a thin part is no better than any other witness
+                    continue
+                found.append(
+                    _as_witness(target, find.interior_point) if isinstance(find, Convex) else find
+                )
                 patience -= not is_thin
                 if _is_firm(found) or patience <= 1:
                     return _sat(found)
@@ -123,20 +131,15 @@ def _decide(problems: list[Problem], options: Options) -> Verdict:
     return _sat(found) if found else Verdict("unsat")
 
 
-def _witnesses(
-    run: Run, target: Target, options: Options, found: list[_Witness]
-) -> Generator[tuple[_Witness, bool], None, None]:
-    """Those of the search, and whether their parts are thin. While it runs, guessing goes on."""
+def _finds(run: Run, target: Target, options: Options) -> Generator[Convex | _Witness, None, None]:
+    """The unsafe parts that the search finds, and the witnesses of guessing that goes on beside."""
     due = working_time() + _HEAD_START
     with closing(run.rounds()) as rounds:
         for seed, (batches, _) in enumerate(rounds, start=1):
             for faces in map(run.faces, batches):
-                for row, dimension in enumerate(faces.dimensions):
-                    is_thin = dimension < target.problem.flat.dimension
-                    if not (is_thin and found):  # a thin part is no better than any other witness
-                        yield _as_witness(target, Convex(faces, row).interior_point), is_thin
+                yield from (Convex(faces, row) for row in range(len(faces)))
             if (started := working_time()) >= due:
-                yield from ((witness, False) for witness in _guess(target, options, seed))
+                yield from _guess(target, options, seed)
                 due = started + (working_time() - started) / _GUESSING
 
 

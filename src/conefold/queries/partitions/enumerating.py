@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import as_points
 from conefold.errors import InputError
+from conefold.network.sources import Source, as_network
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.region import Region
 from conefold.queries.convex.stepping import settled_patterns
 from conefold.queries.partitions.result import Regions
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import CellChoice, Options, Run, check_count
 from conefold.search.cluster import Cluster
 from conefold.search.records import Batch, Goal

@@ -13,20 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, Integers, as_index, as_points, read_only
-from conefold.network import Network
 from conefold.queries.convex import geometry, stepping
 from conefold.queries.convex.faces import Faces, visit
 from conefold.queries.convex.lookup import Lookup, first_occurrences, pair_off
 from conefold.queries.convex.region import Region
+from conefold.queries.convex.result import Result
 from conefold.queries.room import require_room
 from conefold.search.probes import plain_patterns
 from conefold.search.records import Goal, Request, starts_of
-from conefold.sets import Domain
 
 _NUDGES = (0.0, 2.0**-40, 2.0**-30)  # for a point in a sliver that the search did not resolve
 
 
-class Regions:
+class Regions(Result):
     """The linear regions of a network on a domain, as `cf.regions` gives them.
 
     They are in the order of their patterns, read as words in which off comes before on. An integer
@@ -34,26 +33,8 @@ class Regions:
     """
 
     def __init__(self, faces: Faces, complete: bool) -> None:
-        self._faces, self._complete = faces, complete
-        self._problem, self._words = faces.problem, faces.batch.patterns
-
-    @property
-    def network(self) -> Network:
-        return self._problem.network
-
-    @property
-    def domain(self) -> Domain:
-        return self._problem.domain
-
-    @property
-    def signs_by_tolerance(self) -> int | None:
-        """How many signs the search took as zero for being within rounding; None if not known."""
-        return self._faces.n_close_calls
-
-    @property
-    def complete(self) -> bool:
-        """False for a batch, a selection, or what was found before time ran out."""
-        return self._complete
+        super().__init__(faces, complete)
+        self._words = faces.batch.patterns
 
     @cached_property
     def patterns(self) -> Booleans:
@@ -63,9 +44,6 @@ class Regions:
         for rows in stepping.chunks(self._problem, len(self)):
             patterns[rows] = self._problem.layout.unpack(self._words[rows])
         return read_only(patterns)
-
-    def __len__(self) -> int:
-        return len(self._words)
 
     @overload
     def __getitem__(self, index: int | np.integer) -> Region: ...

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from conefold.network.sources import Source, as_network
 from conefold.queries.conditions.outputs import (
     Outputs,
     as_conditions,
@@ -15,7 +16,7 @@ from conefold.queries.conditions.targets import Target
 from conefold.queries.convex.faces import Faces
 from conefold.queries.preimages.covering import largest_parts
 from conefold.queries.preimages.result import Preimage
-from conefold.queries.problem import Problem, Source, as_network, pose
+from conefold.queries.problem import Problem, pose
 from conefold.queries.running import CellChoice, Options, Run
 from conefold.search.cluster import Cluster
 from conefold.search.records import Batch, Goal

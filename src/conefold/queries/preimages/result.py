@@ -6,24 +6,24 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conefold.arrays import Booleans, Floats, Integers, as_points, read_only
+from conefold.arrays import Booleans, Floats, Integers, as_generator, as_points, read_only
 from conefold.errors import InputError
-from conefold.network import Network
 from conefold.queries.conditions.targets import Target
 from conefold.queries.convex import stepping
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.region import Convex
+from conefold.queries.convex.result import Result
 from conefold.queries.convex.volumes import check_bounded, share_of, volume_of_tasks, volumes_of
 from conefold.queries.preimages import sampling
 from conefold.queries.problem import VOLUME_LIMIT
 from conefold.queries.running import check_count
 from conefold.search.walker import Task
-from conefold.sets import Domain, Polyhedron
+from conefold.sets import Polyhedron
 
 
 class ShareEstimate(NamedTuple):
@@ -34,7 +34,7 @@ class ShareEstimate(NamedTuple):
     upper: float
 
 
-class Preimage:
+class Preimage(Result):
     """The inputs whose outputs lie in a set, as `cf.preimage` gives them.
 
     It is a sequence of closed convex parts whose insides do not overlap, each within one region.
@@ -42,26 +42,8 @@ class Preimage:
     """
 
     def __init__(self, faces: Faces, target: Target, unfinished: list[Task]) -> None:
-        self._faces, self._problem = faces, faces.problem
+        super().__init__(faces, complete=not unfinished)
         self._target, self._unfinished = target, unfinished
-
-    @property
-    def network(self) -> Network:
-        return self._problem.network
-
-    @property
-    def domain(self) -> Domain:
-        return self._problem.domain
-
-    @property
-    def signs_by_tolerance(self) -> int | None:
-        """How many signs the search took as zero for being within rounding; None if not known."""
-        return self._faces.n_close_calls
-
-    @property
-    def complete(self) -> bool:
-        """False for what was found before time ran out."""
-        return not self._unfinished
 
     @cached_property
     def dimensions(self) -> Integers:
@@ -73,10 +55,15 @@ class Preimage:
         """The largest dimension of a part, or -1 if there is none."""
         return int(self.dimensions.max(initial=-1))
 
-    def __len__(self) -> int:
-        return len(self._faces)
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Part: ...
 
-    def __getitem__(self, index: int | np.integer) -> Part:
+    @overload
+    def __getitem__(self, index: slice) -> list[Part]: ...
+
+    def __getitem__(self, index: int | np.integer | slice) -> Part | list[Part]:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
         return Part(self._faces, range(len(self))[index])
 
     def __iter__(self) -> Iterator[Part]:
@@ -117,7 +104,7 @@ class Preimage:
         from scipy.special import betaincinv
 
         check_count("n", n, 10**9)
-        rng = sampling.as_generator(seed)
+        rng = as_generator(seed)
         draws = sampling.draws_from_domain(self._problem, n, rng)
         hits = sum(int(self._target.contains(points).sum()) for points in draws)
         lower = betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
@@ -142,7 +129,7 @@ class Preimage:
                 "the preimage is empty, so it has no points to draw; check len() first"
             )
         largest = self._faces.take(np.flatnonzero(self.dimensions == self.dimension))
-        return sampling.sample(largest, self._target, n, sampling.as_generator(seed))
+        return sampling.sample(largest, self._target, n, as_generator(seed))
 
     def save(self, path: str | Path, *, columns: Iterable[str] | None = None) -> None:
         """Write a `.parquet` file, with the network and domain, as `cf.write_preimage` would."""
@@ -198,3 +185,7 @@ class Part(Convex):
 
     def __repr__(self) -> str:
         return f"Part(dimension {self.dimension})"
+
+
+def target_of(preimage: Preimage) -> Target:
+    return preimage._target

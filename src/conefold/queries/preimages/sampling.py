@@ -17,13 +17,6 @@ _FAIR_ODDS = 100  # draws for each point kept; at worse odds, points come from t
 _WORST_ODDS = 100_000  # the same, where the parts' volumes cannot be had
 
 
-def as_generator(seed: int | None) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed is {seed!r}; give a whole number from 0 up, or None") from None
-
-
 def draws_from_domain(problem: Problem, n: int, rng: np.random.Generator) -> Iterator[Floats]:
     """`n` uniform points of the domain, in arrays (few, coordinates)."""
     check_bounded(problem)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -14,7 +12,7 @@ from conefold.views.cones.journeys import draw_canonical, draw_trace
 from conefold.views.cones.layers import draw_cone
 from conefold.views.cones.shapes import draw_set, draw_shallow
 
-__all__ = ["draw"]
+__all__ = ["painter_of"]
 
 _PAINTERS: dict[type, Callable[..., Axes]] = {
     Cone: draw_cone,
@@ -25,21 +23,12 @@ _PAINTERS: dict[type, Callable[..., Axes]] = {
 }
 
 
-def draw(thing: object, ax: Axes | None = None, **options: Any) -> Axes:
-    """What `cf.plot` does for the values of `conefold.cones`."""
-    name = type(thing).__name__
-    painter = next((paint for kind, paint in _PAINTERS.items() if isinstance(thing, kind)), None)
-    if painter is None:
-        raise InputError(
-            f"cannot draw a {name}; give a Cone, a set such as cone.preimage(...), "
-            "a ShallowBoundary, cf.canonical(net) or cf.trace(net, X, y)"
-        )
-    if ax is not None and not isinstance(ax, Axes):
-        raise InputError(f"ax is a {type(ax).__name__}; give one matplotlib Axes, or leave it out")
-    known = list(inspect.signature(painter).parameters)[2:]
-    for option in options.keys() - known:
-        raise InputError(
-            f"a picture of {name} has no option {option!r}; "
-            f"its options are {', '.join(known) or 'none'}"
-        )
-    return painter(thing, ax, **options)
+def painter_of(thing: object) -> Callable[..., Axes]:
+    """The function that takes this value of `conefold.cones`, the axes and options of its own."""
+    for kind, paint in _PAINTERS.items():
+        if isinstance(thing, kind):
+            return paint
+    raise InputError(
+        f"cannot draw a {type(thing).__name__}; give a Cone, a set such as cone.preimage(...), "
+        "a ShallowBoundary, cf.canonical(net) or cf.trace(net, X, y)"
+    )

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from conefold.arrays import Booleans, Floats, Integers
 from conefold.cones import Canonical, LayerTrace, Separation, Trace
+from conefold.cones.traces import sample_of
 from conefold.errors import InputError
 from conefold.sets import Box
 from conefold.views.cones.layers import Labels, dot_size, draw_projection, look
@@ -50,7 +51,7 @@ def draw_trace(trace: Trace, ax: Axes | None) -> Axes:
         state = layer.after if layer else trace.inputs
         panel = ax.figure.add_subplot(grid[2 * row, column])
         values = _values_after(trace, layer)
-        _scatter(panel, values, labels.classes[trace._sample.rows], _merged(trace, state))
+        _scatter(panel, values, labels.classes[sample_of(trace).rows], _merged(trace, state))
         name = f"{layer.name if layer else 'input'}, width {values.shape[1]:,}"
         gap = f"\nclass distance {state.distance:.2g}" if state else ""
         panel.set_title(
@@ -128,7 +129,7 @@ def _choose(trace: Trace) -> list[LayerTrace]:
 
 
 def _values_after(trace: Trace, layer: LayerTrace | None) -> Floats:
-    values, net = trace._sample.points, trace.network
+    values, net = sample_of(trace).points, trace.network
     if layer is not None and net.clip is not None:
         values = np.clip(values, net.clip.lower, net.clip.upper)
     for step in net.layers[: 0 if layer is None or layer.index is None else layer.index + 1]:
@@ -137,7 +138,7 @@ def _values_after(trace: Trace, layer: LayerTrace | None) -> Floats:
 
 
 def _merged(trace: Trace, state: Separation | None) -> Booleans:
-    return np.isin(trace._sample.rows, state.merged_rows if state else [])
+    return np.isin(sample_of(trace).rows, state.merged_rows if state else [])
 
 
 def _scatter(ax: Axes, values: Floats, classes: Integers, merged: Booleans) -> None:

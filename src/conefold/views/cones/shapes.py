@@ -18,6 +18,7 @@ from conefold.sets import Box
 from conefold.views.cones.layers import draw_backdrop, landmarks, show_side
 from conefold.views.cones.stage import Stage, check_dimension, unit
 from conefold.views.style import PALETTE, add_legend, tint
+from conefold.wording import counted
 
 GRID = 800  # points a side, at which a curved set is tested
 SAMPLES = 2500
@@ -71,7 +72,7 @@ def draw_shallow(boundary: ShallowBoundary, ax: Axes | None, *, window: Box | No
         stage.dots(place[None], ms=6, mfc=face, mec="black", zorder=8)
         stage.label(place + stage.step(step, 0.045), f"$t_{{{index}}}$", step, steps.sum(axis=0))
     shape = "" if boundary.is_empty else ", convex" if boundary.convex_side else ", a saddle"
-    count = f"{len(pieces)} piece{'s' * (len(pieces) != 1)}"
+    count = counted(len(pieces), "piece")
     stage.ax.set_title(f"n = {cone.n_units}, m = {boundary.m}: {count}{shape}")
     if ax is None and pieces:
         names = [f"on: {', '.join(map(str, piece.units))}" for piece in pieces]

@@ -17,8 +17,8 @@ from conefold.arrays import Floats
 from conefold.cones.cells import Cell, Inequalities
 from conefold.errors import InputError
 from conefold.sets import Box, Polyhedron
-from conefold.sets.slice import as_set
 from conefold.views.style import GREY, INK, PALE, new_axes, tint
+from conefold.views.window import as_window
 
 MARGIN = 0.18  # around what must be seen, as a share of its extent
 UNEVEN = 8.0  # axes whose extents differ by more than this get scales of their own
@@ -33,7 +33,7 @@ class Stage:
         self.dimension = landmarks.shape[1]
         self.is_new = ax is None or not ax.has_data()
         if window is not None:
-            window = _as_window(window, self.dimension)
+            window = as_window(window, self.dimension)
         self.ax: Any = _axes(ax, self.dimension)
         if window is None and not self.is_new:
             limits = [getattr(self.ax, f"get_{name}lim")() for name in "xyz"[: self.dimension]]
@@ -171,13 +171,6 @@ def unit(vectors: Floats) -> Floats:
 def _towards(elevation: float, azimuth: float) -> Floats:
     up, around = np.radians([elevation, azimuth])
     return np.array([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
-
-
-def _as_window(window: object, dimension: int) -> Box:
-    box = as_set(window, dimension, "window", "axis")
-    if not isinstance(box, Box) or not np.all(np.isfinite(box.volume) & (box.lower < box.upper)):
-        raise InputError("window must be a Box with a finite range for each axis")
-    return box
 
 
 def _around(landmarks: Floats) -> Box:

@@ -18,10 +18,10 @@ from conefold.queries.problem import VOLUME_LIMIT, Problem
 from conefold.queries.running import Run
 from conefold.search.records import Goal, Request
 from conefold.sets import Box, Domain
-from conefold.views.markup import counted
 from conefold.views.report import limits
 from conefold.views.report.effort import Effort
 from conefold.views.report.subject import Subject
+from conefold.wording import counted
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 100_000, 1_000
 

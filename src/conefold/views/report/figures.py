@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from conefold.views.markup import Content, counted, tag
+from conefold.views.markup import Content, tag
 from conefold.views.report.packing import as_script, packed_layers
 from conefold.views.report.planes import Plane, bending_layers
 from conefold.views.report.solids import Solid
 from conefold.views.report.subject import Subject
+from conefold.wording import counted
 
 
 def about(subject: Subject, *contents: Content) -> Element:

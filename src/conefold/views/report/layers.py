@@ -15,7 +15,7 @@ from conefold.cones.traces import cell_text
 from conefold.errors import InputError
 from conefold.network import Network
 from conefold.network.layer import activation_name, forward
-from conefold.views.markup import Content, counted, table, tag
+from conefold.views.markup import Content, table, tag
 from conefold.views.report import limits
 from conefold.views.report.census import n_samples
 from conefold.views.report.effort import Effort
@@ -24,6 +24,7 @@ from conefold.views.report.packing import as_script
 from conefold.views.report.page import section
 from conefold.views.report.planes import bending_layers
 from conefold.views.report.subject import Subject
+from conefold.wording import counted
 
 _MOST_PANELS = 12
 _FEWEST_ROWS = 50

@@ -11,23 +11,21 @@ from conefold.arrays import Floats, Integers, Words
 from conefold.errors import Incomplete
 from conefold.network import Network
 from conefold.queries import boundary
-from conefold.queries.convex import stepping
-from conefold.queries.outlines import Cells, logits_at
+from conefold.queries.outlines import Cells, gradient_norms, logits_at
 from conefold.queries.problem import Problem
 from conefold.queries.running import Options, Run
-from conefold.search.probes import split_pattern
 from conefold.search.records import Batch, Goal
 from conefold.sets import Box, Slice
-from conefold.views.markup import counted
 from conefold.views.points import place_points
 from conefold.views.report import limits
 from conefold.views.report.census import contest
 from conefold.views.report.effort import Effort
+from conefold.views.report.extents import close_up
 from conefold.views.report.packing import as_shares
 from conefold.views.report.slicing import Cut
 from conefold.views.report.subject import Subject
-from conefold.views.report.windows import close_up
 from conefold.views.style import PALETTE
+from conefold.wording import counted
 
 _NEAR, _MOST_ZOOM = 4, 2**16
 _MOST_GRAPHS = len(PALETTE)
@@ -119,7 +117,7 @@ def _polygons(cells: Cells, box: Box) -> dict[str, Any]:
         "counts": counts.astype(np.uint16),
         "winners": cells.winners.astype(np.min_scalar_type(problem.network.n_classes)),
         "partings": partings.astype(np.min_scalar_type(n_layers + 1)),
-        "gradients": _logarithms(_gradient_norms(problem, patterns[starts])),
+        "gradients": _logarithms(gradient_norms(problem, patterns[starts])),
     }
     n_outputs = problem.network.n_outputs
     if n_outputs <= (_MOST_GRAPHS if len(box.lower) == 1 else 1):
@@ -143,22 +141,6 @@ def _partings(problem: Problem, patterns: Words) -> Integers:
     for layer in reversed(range(len(sizes))):
         partings[(changes & problem.layout.pack(owners[None] == layer)).any(axis=1)] = layer
     return np.append(0, partings)
-
-
-def _gradient_norms(problem: Problem, patterns: Words) -> Floats:
-    """(regions,): the most that the logits move, in length, for a unit step on the plane."""
-    layers, layout, norms = problem.network.layers, problem.layout, []
-    size = problem.flat.dimension
-    steps = np.asarray(problem.inputs(np.eye(size), 0.0) @ layers[0].weight.T)
-    for rows in stepping.chunks(problem, len(patterns), size):
-        on = split_pattern(layers, layout.unpack(patterns[rows]))
-        slopes = steps * np.where(on[0], 1.0, layers[0].slope)[:, None]
-        for layer, is_on in zip(layers[1:], on[1:], strict=True):
-            unbent = np.asarray(slopes.reshape(-1, layer.n_inputs) @ layer.weight.T)
-            gains = np.where(is_on, 1.0, layer.slope)[:, None]
-            slopes = unbent.reshape(-1, size, layer.n_outputs) * gains
-        norms.append(np.linalg.norm(slopes, 2, axis=(1, 2)))
-    return np.concatenate(norms)
 
 
 def _logarithms(values: Floats) -> Any:

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from conefold.arrays import as_points
 from conefold.errors import Incomplete, InputError
 from conefold.network import Network
-from conefold.network.names import as_names
-from conefold.queries.problem import Source, as_network, pose
+from conefold.network.sources import Source, as_network
+from conefold.queries.problem import pose
 from conefold.sets import Domain
 from conefold.views.markup import tag
 from conefold.views.points import place_points
@@ -29,6 +29,7 @@ from conefold.views.report.slicing import choose_cuts
 from conefold.views.report.solids import mesh_boundary
 from conefold.views.report.subject import Subject
 from conefold.views.report.summary import summary
+from conefold.wording import as_names
 
 
 def report(

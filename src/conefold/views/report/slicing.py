@@ -13,9 +13,10 @@ from conefold.arrays import Floats, Integers
 from conefold.errors import InputError
 from conefold.sets import Box, Slice
 from conefold.sets.slice import names_through
-from conefold.views.markup import listed, number
+from conefold.views.markup import number
+from conefold.views.report.extents import influence
 from conefold.views.report.subject import Subject
-from conefold.views.report.windows import influence
+from conefold.wording import listed
 
 MOST_SLICES = 3
 _PROBES = 64

@@ -10,9 +10,9 @@ from conefold.errors import Incomplete
 from conefold.queries import boundary
 from conefold.views.report import limits
 from conefold.views.report.effort import Effort
+from conefold.views.report.extents import close_up
 from conefold.views.report.packing import as_shares
 from conefold.views.report.subject import Subject
-from conefold.views.report.windows import close_up
 
 _ZOOMS = (1, 2, 8, 64)
 

@@ -12,7 +12,7 @@ from conefold.arrays import Floats, Integers
 from conefold.cones import Cone
 from conefold.construct import Construction
 from conefold.network import Network
-from conefold.views.markup import counted, number, percent, table, tag
+from conefold.views.markup import number, percent, table, tag
 from conefold.views.report import figures, limits
 from conefold.views.report.census import take_census
 from conefold.views.report.effort import Effort
@@ -22,6 +22,7 @@ from conefold.views.report.planes import Plane, map_plane
 from conefold.views.report.reporting import make_subject
 from conefold.views.report.slicing import choose_cuts
 from conefold.views.report.subject import Subject
+from conefold.wording import counted
 
 _PROBLEM = (
     "One class lies in a disc and the other in a ring around it, so no straight line parts them. "

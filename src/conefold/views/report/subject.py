@@ -17,7 +17,7 @@ from conefold.queries.problem import Problem
 from conefold.sets import Box, Polyhedron, Slice
 from conefold.views.framing import coordinate_names
 from conefold.views.points import Points
-from conefold.views.report.windows import choose_window
+from conefold.views.report.extents import drawn_extent
 from conefold.views.style import class_colours, shortened
 from conefold.views.territories import choose_colours, class_labels
 
@@ -57,7 +57,7 @@ class Subject:
     @cached_property
     def window(self) -> Box:
         """The places that are drawn: all of a bounded domain."""
-        return choose_window(self.problem, self.points.places)
+        return drawn_extent(self.problem, self.points.places)
 
     @property
     def middle(self) -> Floats:

@@ -11,9 +11,10 @@ from conefold.network import Network
 from conefold.network.layer import activation_name
 from conefold.queries.convex.stepping import chunks
 from conefold.sets import Box
-from conefold.views.markup import Content, counted, listed, number, percent, table, tag
+from conefold.views.markup import Content, number, percent, table, tag
 from conefold.views.report.census import Census
 from conefold.views.report.subject import Subject
+from conefold.wording import counted, listed
 
 _MOST_CLASSES = 12
 _MANY_DIMENSIONS = 20

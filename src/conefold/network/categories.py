@@ -1,9 +1,10 @@
-"""The names that a network gives to its inputs and classes."""
+"""The text columns that a network takes as one-hot inputs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from conefold.errors import InputError
+from conefold.wording import as_texts
 
 
 class Categories(Mapping[str, tuple[str, ...]]):
@@ -25,16 +26,6 @@ class Categories(Mapping[str, tuple[str, ...]]):
         return repr(self._columns)
 
 
-def as_names(names: Iterable[object] | None, name: str, count: int) -> tuple[str, ...] | None:
-    """`count` names as text, or None."""
-    if names is None:
-        return None
-    texts = _as_texts(names)
-    if len(texts) != count:
-        raise InputError(f"{name} must be a list of {count} names, not {names!r}")
-    return texts
-
-
 def as_categories(given: object, feature_names: Sequence[str] | None) -> Categories | None:
     """The text columns, each of whose categories must be one input. None if there are none."""
     if given is None:
@@ -43,7 +34,7 @@ def as_categories(given: object, feature_names: Sequence[str] | None) -> Categor
         raise InputError(
             f"categories must map each text column to a list of its categories, not {given!r}"
         )
-    columns = {str(column): _as_texts(values) for column, values in given.items()}
+    columns = {str(column): as_texts(values) for column, values in given.items()}
     unclaimed = Counter(feature_names or ())
     for column, values in columns.items():
         if not values:
@@ -55,9 +46,3 @@ def as_categories(given: object, feature_names: Sequence[str] | None) -> Categor
                     'name the one-hot inputs "column=category"'
                 )
     return Categories(columns) if columns else None
-
-
-def _as_texts(names: object) -> tuple[str, ...]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        return ()
-    return tuple(map(str, names))

@@ -7,25 +7,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.cones.algebra import dense
 from conefold.network import Layer
+from conefold.network.matrices import dense
 from conefold.queries.outlines import domain_cell
 from conefold.queries.problem import VERTICES_ARE_FASTER, Problem
 from conefold.sets import Box
-from conefold.sets.programs import maximise
 
 _MARGIN = 0.1  # of the data's range
 _MOST_FOLDS = 128
+_PARALLEL = 1e-2  # folds that meet at a smaller angle do so too far out to be shown
 _MOST_PROGRAMS = 32  # dimensions in which a polyhedron's bounds are worth two programs each
 
 
-def choose_window(problem: Problem, places: Floats) -> Box:
+def drawn_extent(problem: Problem, places: Floats) -> Box:
     """The domain's own range on each axis that has one.
 
     The others span the data's `places` (n, dimension), or else where the first layer folds.
     """
     flat = problem.flat
-    lower, upper = _extent(problem)
+    lower, upper = _bounds(problem)
     ranged = np.isfinite(lower) & np.isfinite(upper)
     if ranged.all():
         return Box(lower, upper)
@@ -66,7 +66,7 @@ def influence(problem: Problem, X: Floats) -> Floats:
     return np.asarray(np.abs(_on_places(problem, rows)).mean(axis=0))
 
 
-def _extent(problem: Problem) -> tuple[Floats, Floats]:
+def _bounds(problem: Problem) -> tuple[Floats, Floats]:
     """The least and the most of each free coordinate, as far as that is quickly found."""
     flat = problem.flat
     lower, upper = flat.lower.copy(), flat.upper.copy()
@@ -75,12 +75,10 @@ def _extent(problem: Problem) -> tuple[Floats, Floats]:
     if flat.dimension <= VERTICES_ARE_FASTER and (cell := domain_cell(problem)).is_bounded:
         vertices = np.clip(cell.vertices, lower, upper)
         return vertices.min(axis=0), vertices.max(axis=0)
-    lengths = np.linalg.norm(flat.walls[:, :-1], axis=1)
-    A, b = -flat.walls[:, :-1] / lengths[:, None], flat.walls[:, -1] / lengths
     for axis, direction in enumerate(np.eye(flat.dimension)):
         for sign, bounds in ((-1, lower), (1, upper)):
-            if (optimum := maximise(sign * direction, A, b, flat.lower, flat.upper)) is not None:
-                bounds[axis] = optimum.point[axis]
+            if (point := flat.furthest(sign * direction)) is not None:
+                bounds[axis] = point[axis]
     return lower, upper
 
 
@@ -94,7 +92,7 @@ def _where_it_folds(problem: Problem) -> tuple[Floats, Floats]:
     steps = 1 / np.where(slopes > 0, slopes, slopes.max())
     lengths = np.linalg.norm(normals * steps, axis=1)
     normals, offsets = normals * steps / lengths[:, None], offsets / lengths
-    meeting = np.linalg.lstsq(normals, -offsets, rcond=1e-2)[0]
+    meeting = np.linalg.lstsq(normals, -offsets, rcond=_PARALLEL)[0]
     least = 1 / np.median(lengths)
     reach = max(3 * np.quantile(np.abs(normals @ meeting + offsets), 0.75), 2 * least)
     if np.quantile(np.abs(offsets), 0.75) <= reach:  # the origin is as good, and easier to read

@@ -1,0 +1,55 @@
+"""A decision or a level, as a contest between affine scores of the logits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conefold.arrays import Floats, as_floats, as_index
+from conefold.errors import InputError
+from conefold.network.heads import level_in_logits
+from conefold.network.layer import Layer
+from conefold.network.network import Network
+
+
+class Scores(NamedTuple):
+    """The `layer` from the logits to a score for each class, of which the largest wins.
+
+    For a level the classes are below and above, and the other fields say in full what was asked.
+    """
+
+    layer: Layer
+    output: int | None = None
+    level: float | None = None
+    logits: bool = False
+
+
+def class_scores(
+    network: Network, output: int | None = None, level: float | None = None, logits: bool = False
+) -> Scores:
+    """The scores of the network's decision or, given `output` or `level`, of that level set.
+
+    >>> costs = Network([Layer(np.eye(2), slope=1.0)], decision="min")
+    >>> class_scores(costs).layer([3, 5]).tolist(), class_scores(costs, 1, 4).layer([3, 5]).tolist()
+    ([-3.0, -5.0], [0.0, 1.0])
+    """
+    size, sign = network.n_outputs, 1.0 if network.decision == "max" else -1.0
+    if output is None and level is None:
+        if size == 1:
+            return Scores(_against_zero(np.array([sign]), 0.0))
+        return Scores(Layer(sign * np.eye(size), slope=1.0))
+    if output is None and size > 1:
+        raise InputError(
+            f"the network has {size} outputs, so a level needs one of them; "
+            f"give output (--output), from 0 to {size - 1}"
+        )
+    output = as_index(0 if output is None else output, size, "output")
+    value = as_floats(0.0 if level is None else level, "level")
+    if value.ndim:
+        raise InputError(f"level has shape {value.shape}; give one number")
+    logits = logits or level is None
+    mix, threshold = level_in_logits(None if logits else network.head, size, output, float(value))
+    return Scores(_against_zero(mix, threshold), output, float(value), logits)
+
+
+def _against_zero(mix: Floats, threshold: float) -> Layer:
+    return Layer([np.zeros_like(mix), mix], [0.0, -threshold], slope=1.0)

@@ -1,0 +1,48 @@
+"""Counts, lists and users' own texts, as messages and pages spell them."""
+
+from collections.abc import Iterable, Sequence
+
+from conefold.errors import InputError
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """The count and its noun.
+
+    >>> counted(1, "region"), counted(1200, "class", "classes")
+    ('1 region', '1,200 classes')
+    """
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(texts: Sequence[str], most: int = 6) -> str:
+    """The first `most` of one or more texts; or all of them, if only one would be left out.
+
+    >>> listed("a"), listed("abc", most=2), listed("abcd", most=2)
+    ('a', 'a, b and c', 'a, b and 2 more')
+    """
+    if len(texts) > most + 1:
+        texts = [*texts[:most], f"{len(texts) - most:,} more"]
+    *first, last = texts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def quoted(text: str) -> str:
+    """`text` for a message: short, and with control characters escaped."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def as_names(names: Iterable[object] | None, name: str, count: int) -> tuple[str, ...] | None:
+    """`count` names as text, or None."""
+    if names is None:
+        return None
+    texts = as_texts(names)
+    if len(texts) != count:
+        raise InputError(f"{name} must be a list of {counted(count, 'name')}, not {names!r}")
+    return texts
+
+
+def as_texts(names: object) -> tuple[str, ...]:
+    """Each entry of a collection as text. Anything else, a single text too, gives none."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return ()
+    return tuple(map(str, names))
