@@ -75,6 +75,7 @@ nav:
       - architecture.md
       - development.md
   - API reference:
+      - api/index.md
       - api/networks.md
       - api/regions.md
       - api/questions.md

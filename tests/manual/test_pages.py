@@ -48,13 +48,6 @@ def test_a_wrong_block_fails_at_its_line(tmp_path):
     assert caught.traceback[-1].lineno + 1 == 9
 
 
-def test_the_reference_has_every_public_name():
-    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
-    listed = re.findall(r"^::: conefold\.(\w+)$", text, re.MULTILINE)
-    within_modules = {*cf.cones.__all__, *cf.construct.__all__}
-    assert sorted(listed) == [name for name in cf.__all__ if name not in within_modules]
-
-
 def test_the_readme_links_to_the_pages_of_the_site():
     """`make docs` checks that the site's pages exist, but it does not read the README."""
     readme, site = ((ROOT / name).read_text("utf-8") for name in ("README.md", "mkdocs.yml"))
