@@ -76,3 +76,11 @@ def test_a_slice_takes_points_in_the_shape_that_it_was_made_from():
         assert plane.coordinates(images).tolist() == expected.tolist()
         assert plane.coordinates(images[:1]).shape == (1, 2)
         assert plane.coordinates(images[0]) == pytest.approx(expected[0])
+
+
+def test_a_box_takes_points_in_the_shape_that_it_was_made_from():
+    images = np.arange(12.0).reshape(3, 1, 2, 2)
+    for box in (cf.Box.around(images[0], 4), cf.Box.enclosing(images[:2]), cf.Box(0, images[1])):
+        assert box.contains(images).tolist() == [True, True, False]
+        assert box.contains(images.reshape(3, 4)).tolist() == [True, True, False]
+        assert box.contains(images[0]).shape == ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import overload
 
@@ -28,6 +28,7 @@ class Box:
 
     lower: Floats
     upper: Floats
+    _shape: tuple[int, ...] = field(init=False)  # of the bounds as given, such as an image's
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         low = as_floats(lower, "lower", infinite=True)
@@ -37,6 +38,7 @@ class Box:
                 f"lower has {low.size} bounds and upper has {high.size}; "
                 "give one of each for every coordinate"
             )
+        object.__setattr__(self, "_shape", max(low.shape, high.shape, key=len) or (1,))
         low, high = np.broadcast_arrays(low.ravel(), high.ravel())
         for index in np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf)):
             raise InputError(
@@ -75,7 +77,8 @@ class Box:
                 f"coordinate {index} of the point is {centre[index]:g}, outside the range that it "
                 "is to be clipped to; scale the point as the network expects, or widen the range"
             )
-        return cls(np.minimum(low, clip.upper), np.maximum(high, clip.lower))
+        low, high = np.minimum(low, clip.upper), np.maximum(high, clip.lower)
+        return cls(low.reshape(np.shape(point)), high)
 
     @classmethod
     def enclosing(cls, X: ArrayLike, *, margin: float = 0.0) -> Box:
@@ -88,7 +91,8 @@ class Box:
         if not (isinstance(margin, Real) and 0 <= margin < np.inf):
             raise InputError(f"margin is {margin!r}; it must be a finite number, zero or more")
         room = margin * np.ptp(rows, axis=0)
-        return cls(rows.min(axis=0) - room, rows.max(axis=0) + room)
+        low, high = rows.min(axis=0) - room, rows.max(axis=0) + room
+        return cls(low.reshape(np.shape(X)[1:]), high)
 
     @property
     def n_coordinates(self) -> int:
@@ -107,8 +111,11 @@ class Box:
         return Polyhedron(np.vstack([0.0 - identity, identity])[finite], offsets[finite])
 
     def contains(self, X: ArrayLike) -> Booleans:
-        """(n,): whether each point of `X` (n, coordinates) is inside, or within rounding of it."""
-        points, single = as_points(X, (self.n_coordinates,))
+        """(n,): whether each point of `X` (n, coordinates) is inside, or within rounding of it.
+
+        Each may also have the shape of the bounds or points that the box was made from.
+        """
+        points, single = as_points(X, self._shape)
         inside: Booleans = np.all(_within(points, self), axis=1)
         return inside[0] if single else inside
 
