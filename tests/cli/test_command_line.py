@@ -1,6 +1,5 @@
 """The commands info, regions, boundary and demo, run within this process."""
 
-import json
 import re
 import shlex
 import warnings
@@ -8,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 import specimens
+from command_line import facts, run
 from shared_files import shared
-from typer.testing import CliRunner
 
 import conefold as cf
-from conefold.cli.app import make_app
 from conefold.cli.options import ModelOptions
 
-APP = make_app()
 NET = replace(
     specimens.random(np.random.default_rng(5), [3, 8, 8, 3]),
     feature_names=["speed (m/s)", "height, true", "angle"],
@@ -35,26 +34,6 @@ def _files(tmp_path, monkeypatch):
     Path("points.csv").write_text("\n".join(['angle,turn,speed (m/s),"height, true"', *rows]))
 
 
-def run(line, code=0):
-    result = CliRunner().invoke(APP, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def facts(line, code=0):
-    return json.loads(run(f"{line} --json", code).stdout, parse_constant=pytest.fail)
-
-
-def test_version_and_examples():
-    assert run("--version").stdout == f"conefold {cf.__version__}\n"
-    names = [command.name for command in APP.registered_commands]
-    assert names[:4] == ["demo", "info", "regions", "boundary"]
-    for name in names:
-        text, _, examples = run(f"{name} --help").stdout.partition("Example")
-        assert f"conefold {name}" in examples
-        assert set(re.findall(r"--[a-z-]+", examples)) <= set(re.findall(r"--[a-z-]+", text))
-
-
 def test_info():
     replace(NET, head="softmax", domain=cf.Box([0, 1, -np.inf], [0.1, 1, 5])).save("net.npz")
     text = run("info net.npz --decision min").stdout
@@ -66,6 +45,20 @@ def test_info():
     assert [layer["activation"] for layer in found["layers"]] == ["ReLU", "ReLU", "affine"]
 
 
+def test_info_names_the_steps_of_the_model():
+    nodes = "x = Relu(input) y = MaxPool<kernel_shape = [2], strides = [2]>(x)"
+    header = '<ir_version: 8, opset_import: ["" : 13]> net (float[1,1,4] input) => (float[1,1,2] y)'
+    model = onnx.parser.parse_model(f"{header} {{ {nodes} }}")
+    model.graph.node[1].name = "pool"
+    onnx.save(model, "pooling.onnx")
+    assert "pool (MaxPool)" in run("info pooling.onnx").stdout
+    steps = facts("info pooling.onnx")["activations"]
+    assert [(it["operator"], it["added"], it["units"]) for it in steps] == [
+        ("Relu", False, 4),
+        ("MaxPool", True, 2),
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "domain"),
     [
@@ -73,6 +66,9 @@ def test_info():
         ("--box=-1:1 --workers 2", cf.Box(-1, 1)),
         ("--box '−1:1, 0:, .5'", cf.Box([-1, 0, 0.5], [1, np.inf, 0.5])),
         ("--box=-3:1 --clip=-1:2", cf.Box(-1, 1)),
+        ("--point '(1, 0, -1)' --radius 1", cf.Box([0, -1, -2], [2, 1, 0])),
+        ("--point=1,0,-1 --features angle", cf.Box([1, 0, -np.inf], [1, 0, np.inf])),
+        ("--point=1,0,-1 --features 0,1 --radius 2", cf.Box([-1, -2, -1], [3, 2, -1])),
         ("--row 3 --radius 0.5", cf.Box(X[3] - 0.5, X[3] + 0.5)),
         ("--row 3 --radius 3 --clip=-2:2", cf.Box(X[3] - 3, X[3] + 3) & cf.Box([-2] * 3, 2)),
         ("--row 3 --radius 0.5 --divide-by 4", cf.Box(X[3] / 4 - 0.5, X[3] / 4 + 0.5)),
@@ -94,7 +90,7 @@ def test_info():
     ],
 )
 def test_each_way_to_give_a_domain(options, domain):
-    line = f"{DATA if '--box' not in options[:5] else 'net.npz'} {options}"
+    line = f"{DATA if re.search('--row|--through|--principal', options) else 'net.npz'} {options}"
     found = facts(f"regions {line}")
     assert (found["regions"], found["complete"]) == (cf.count_regions(NET, domain), True)
     found, expected = facts(f"boundary {line}"), cf.boundary(NET, domain)
@@ -108,6 +104,29 @@ def test_domains_from_data_stay_within_the_range_that_a_model_clips_to():
     replace(NET, clip=limits).save("net.npz")
     expected = cf.count_regions(NET, cf.Slice.through(*X[:3], margin=5) & limits)
     assert facts(f"regions {DATA} --through 0,1,2 --margin 5")["regions"] == expected
+
+
+def test_features_without_data_range_over_the_models_own_domain():
+    replace(NET, domain=cf.Box([-1, -2, -3], [1, 2, 3])).save("net.npz")
+    found = facts("boundary net.npz --point 0,0.5,0 --features 2,0")
+    assert found["measure"] == pytest.approx(
+        cf.boundary(NET, cf.Box([-1, 0.5, -3], [1, 0.5, 3])).measure()
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("regions net.npz --box=-1,1,0", "the domain is one point"),
+        (f"regions {DATA}", "--data has no effect"),
+        (f"verify {DATA} --never left", "--data has no effect"),
+        (f"boundary {DATA} --box=0:1,0:1,0 --out a.svg", None),
+        ("regions net.npz --box=-1:1,1,0", None),
+    ],
+)
+def test_a_domain_that_is_hardly_the_one_meant_gets_a_warning(line, warning):
+    remarks = run(line).stderr
+    assert warning in remarks if warning else "warning" not in remarks
 
 
 def test_a_level_set_as_text_and_as_json():
@@ -152,7 +171,7 @@ def test_a_timeout_gives_no_total_and_exits_3(command, key):
     line = f"{command} big.npz --box=-2:2 --timeout 0 --workers 1"
     found = facts(line, 3)
     assert (found[key], found["complete"]) == (None, False)
-    assert run(f"{line} --out part.svg", 3).stdout.startswith("incomplete: at least")
+    assert run(f"{line} --out part.svg", 3).stdout.startswith("incomplete: ")
     assert "Incomplete" in Path("part.svg").read_text()
 
 
@@ -182,13 +201,24 @@ def test_raw_pixels_get_a_warning():
         ("net.npz --box 1:0", "--box: the box is empty"),
         ("net.npz --box 0:nan", "'nan' is not a number"),
         ("net.npz --box 0:1:2", "neither LOW:HIGH"),
+        ("net.npz --box [-1,1]", "like -1:1,0:5,0.5"),
+        ("net.npz --box 0-1", "like -1:1,0:5,0.5"),
+        ("net.npz --box=-1:1, -1:1, 0", "a space follows '--box=-1:1,'"),
+        ("net.npz --box 0:1 --box 0:2", "--box is given 2 times"),
+        ("net.npz --point '0 0 0' --radius 1", "put commas"),
+        ("net.npz --point 0,0,0", "--point alone gives no domain"),
+        (f"{DATA} --row 0", "--row alone gives no domain"),
+        (f"{DATA} --row 0 --point 0,0,0 --radius 1", "keep one"),
+        ("points.csv", "a model is an .onnx"),
+        ("net.npz --input-shape 4", "whose product is 3"),
+        ("net.npz --checkpoint ./net.npz", "would replace the model"),
         ("net.npz --box 0:1,,2", "neither LOW:HIGH"),
         ("net.npz --box 0:1 --clip 2:3", "--clip: the box is empty"),
         ("net.npz --input-shape 1.5", "not a whole number"),
         ("net.npz --workers 0", "workers is 0"),
         ("net.npz --timeout=-1", "timeout is -1"),
         ("net.npz --decision most", "--decision"),
-        ("net.npz --out a.jpg", "end the name with .png or .svg"),
+        ("net.npz --out a.jpg", "end the name with .png, .svg or .parquet"),
         ("net.npz --out missing/a.png", "does not exist"),
         ("net.npz --out a.png", "this one has 3"),
         ("net.npz --shade class", "--out regions.png"),

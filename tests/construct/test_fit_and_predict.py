@@ -3,23 +3,19 @@
 import csv
 import io
 import json
+import shlex
 
+import command_line
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import conefold as cf
-from conefold.cli.app import make_app
-
-APP = make_app()
 
 
 def run(*words, code=0):
-    result = CliRunner().invoke(APP, list(map(str, words)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+    return command_line.run(shlex.join(map(str, words)), code)
 
 
 def cells(text):
@@ -55,6 +51,8 @@ def test_fit_reports_and_saves(plants):
     text = run("fit", "plants.csv", "--target", "kind", "--ignore", "width").stdout
     assert "3 features" in text
     assert "training accuracy  100.0%" in text
+    line = "fit plants.csv --target kind --ignore soil,2 --no-held-out"
+    assert command_line.facts(line)["inputs"] == 1
 
 
 def test_held_out_rows_are_really_unseen(plants):
@@ -75,7 +73,7 @@ def test_predict_matches_columns_by_name(plants):
     result = run("predict", "model.onnx", "other.csv", "--target", "kind")
     assert result.stdout.split() == ["prediction", *plants["kind"]]
     assert "accuracy 100.0%: 60 of 60 rows" in result.stderr
-    facts = json.loads(run("predict", "model.onnx", "other.csv", "--json", "--outputs").stdout)
+    facts = json.loads(run("predict", "model.onnx", "other.csv", "--json", "--with-outputs").stdout)
     assert facts["predictions"] == plants["kind"].tolist()
     assert np.shape(facts["outputs"]) == (60, 2)
 
@@ -88,6 +86,8 @@ def test_predict_takes_any_model(tmp_path):
     header, *rows = cells(result.stdout)
     assert header == ["prediction", "output_0", "output_1"]
     assert np.array(rows, dtype=float).tolist() == np.column_stack([[0, 1], net(X / 2)]).tolist()
+    result = run("predict", tmp_path / "net.npz", tmp_path / "X.npy", "--logits", "--json")
+    assert json.loads(result.stdout)["outputs"] == [[1, 2.5], [3, 0.5]]
 
 
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
@@ -119,7 +119,7 @@ def test_equal_rows_are_named_as_in_the_file(plants):
         ("fit plants.csv --target kind --max-training-error 5", "--max-training-error is 5"),
         ("predict model.onnx loam.csv", "'loam' is not among"),
         ("predict model.onnx plants.csv --out out.xlsx", "end the name with .csv"),
-        ("predict model.onnx plants.csv --out plants.csv", "would replace the table"),
+        ("predict model.onnx plants.csv --out plants.csv", "would replace the data"),
     ],
 )
 def test_bad_input_to_the_commands(plants, words, message):

@@ -1,7 +1,5 @@
 """The commands preimage, range, verify and nearest, meshes from boundary, and their pictures."""
 
-import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +7,11 @@ import numpy as np
 import pytest
 import specimens
 import trimesh
-from typer.testing import CliRunner
+from command_line import facts, run
 from views import pixels
 
 import conefold as cf
-from conefold.cli.app import make_app
 
-APP = make_app()
 BOX = cf.Box(-2, 2)
 RANDOM = specimens.random(np.random.default_rng(5), [3, 8, 8, 3])
 NET = replace(
@@ -37,17 +33,6 @@ def _files(tmp_path, monkeypatch):
     Path("points.csv").write_text("\n".join(['angle,speed,"height, true"', *rows]))
 
 
-def run(line, code=0):
-    result = CliRunner().invoke(APP, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    assert "\x1b" not in result.stdout
-    return result
-
-
-def facts(line, code=0):
-    return json.loads(run(f"{line} --json", code).stdout, parse_constant=pytest.fail)
-
-
 def test_preimage():
     shares = [found.share() for found in cf.class_preimages(NET, BOX)]
     classes = facts("preimage net.npz --box=-2:2")["classes"]
@@ -61,7 +46,7 @@ def test_preimage():
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     sampled = facts("preimage diamond.npz --box=-2:2 --outputs :0 --sample 9999")
     assert sampled["share"] is None
-    assert sampled["estimate"]["lower"] < 0.125 < sampled["estimate"]["upper"]
+    assert sampled["share_estimate"]["lower"] < 0.125 < sampled["share_estimate"]["upper"]
     assert "unbounded" in run("preimage diamond.npz").stderr
 
 
@@ -78,6 +63,17 @@ def test_range():
     )
     assert found["lipschitz"]["value"] == 2
     assert "2-norm 1.41421356" in run("range diamond.npz --lipschitz").stdout
+
+
+def test_classes_and_outputs_are_taken_as_they_are_printed():
+    both = facts("range net.npz --box=-2:2")["outputs"]
+    [one] = facts("range net.npz --box=-2:2 --output right")["outputs"]
+    assert (one["name"], one["upper"]) == ("Right", pytest.approx(both[1]["upper"]))
+    assert facts("boundary net.npz --box=-2:2 --output Right")["output"] == 1
+    assert facts("preimage diamond.npz --box=-2:2 --class 'class 0'")["share"] == pytest.approx(
+        0.125
+    )
+    assert facts("range diamond.npz --output 'output 0' --lipschitz --norm Inf")["complete"]
 
 
 def test_verify():
@@ -134,6 +130,7 @@ def test_meshes():
         **{"watertight": True, "enclosed": pytest.approx(4 / 3)},
     }
     assert trimesh.load("ball.glb", force="mesh").volume == pytest.approx(4 / 3)
+    assert "domain is unbounded" in run("boundary ball.npz --out ball.ply").stderr
     assert "not watertight" in run("boundary ball.npz --box=0:2").stdout
     assert "enclosing area 2" in run("boundary diamond.npz --out a.svg --polylines").stdout
     assert Path("a.svg").read_text().count("<polyline") == 1
@@ -162,6 +159,13 @@ def test_time_runs_out():
         ("preimage net.npz --sample 10", "unbounded"),
         ("range net.npz --norm 1", "--lipschitz"),
         ("range net.npz --output 3", "from 0 to 2"),
+        ("range net.npz --output range.json", "use --out"),
+        ("range net.npz --timeout=-1", "timeout is -1"),
+        ("range net.npz --timeout nan", "timeout is nan"),
+        ("preimage net.npz --box=0:1 --sample 0", "--sample is 0"),
+        (f"verify {DATA} --row 0 --always left", "add --radius"),
+        ("nearest net.npz --point 0,0,0 --scales sd", "give std, range"),
+        ("boundary net.npz --box=0:1,0:1,0 --out a.ply", ".parquet"),
         ("verify net.npz", "say what is unsafe"),
         ("verify net.npz p.vnnlib --box=0:1", "leave out"),
         ("verify net.npz missing.vnnlib", "no such file"),

@@ -1,18 +1,15 @@
 """--out FILE.parquet, --resume, --checkpoint and --estimate."""
 
 import json
-import shlex
 from pathlib import Path
 
+import command_line
 import pyarrow.parquet as pq
 import pytest
 from jobs import CUBE, assert_same, network, questions
-from typer.testing import CliRunner
 
 import conefold as cf
-from conefold.cli.app import make_app
 
-APP = make_app()
 NET = network(3, 6, 5, 3)
 JOBS = questions(NET, CUBE)
 LINES = {
@@ -30,16 +27,18 @@ def _files(tmp_path, monkeypatch):
 
 
 def run(line, code=0, model="net.npz"):
-    result = CliRunner().invoke(APP, [*shlex.split(line), model, "--box=-1:1"])
-    assert result.exit_code == code, result.output
-    return result
+    return command_line.run(f"{line} {model} --box=-1:1", code)
 
 
 @pytest.mark.parametrize("name", LINES)
 def test_each_question_is_written_and_estimated(name):
     (line, key), expected = LINES[name], JOBS[name].ask()
     printed = run(f"{line} --out result.parquet --json")
-    assert json.loads(printed.stdout) == {key: len(expected), "complete": True}
+    assert json.loads(printed.stdout) == {
+        key: len(expected),
+        "complete": True,
+        "signs_by_tolerance": None,
+    }
     assert_same(JOBS[name].load("result.parquet"), expected, rows=3)
 
     line = f"{line} --estimate --timeout 100 --out other.parquet"

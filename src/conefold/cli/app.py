@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import pkgutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,10 +15,17 @@ from conefold.cli import commands
 from conefold.cli.exits import Exit
 from conefold.cli.groups import spread_groups
 from conefold.cli.printing import note, say
+from conefold.cli.saving import check_inputs_are_kept
+from conefold.cli.usage import Command
 from conefold.errors import ConefoldError, Incomplete, InputError
 
-_ORDER = "demo info regions boundary preimage nearest range verify cones fit predict report"
-_EXAMPLES = "\b\nExamples:\n  conefold demo\n  conefold regions --help"
+_COMMANDS = "demo info regions boundary preimage nearest range verify cones fit predict report"
+_EPILOG = """Exit codes: 0 done, 1 failed, 2 bad input, 3 out of time.
+
+\b
+Examples:
+  conefold demo
+  conefold regions --help"""
 
 
 def make_app() -> typer.Typer:
@@ -31,20 +37,18 @@ def make_app() -> typer.Typer:
         rich_markup_mode=None,  # importing rich would double the time of --help
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback(epilog=_EXAMPLES)(_conefold)
-    for name in _command_names():
+    app.callback(epilog=_EPILOG)(_conefold)
+    for name in _COMMANDS.split():
         command = import_module(f"{commands.__name__}.{name}").command
         text, heading, examples = inspect.cleandoc(command.__doc__ or "").partition("Example")
-        # A paragraph that starts with \b is not wrapped again.
-        epilog = "\n\n".join(f"\b\n{part}" for part in (heading + examples).split("\n\n"))
-        app.command(name, help=text, epilog=epilog)(_guarded(spread_groups(command)))
+        app.command(
+            name,
+            cls=Command,
+            help=text,
+            short_help=text.partition("\n")[0],
+            epilog=f"\b\n{heading}{examples}",  # after \b, a paragraph is not wrapped again
+        )(_guarded(spread_groups(command)))
     return app
-
-
-def _command_names() -> list[str]:
-    found = {module.name for module in pkgutil.iter_modules(commands.__path__)}
-    known = [name for name in _ORDER.split() if name in found]
-    return known + sorted(name for name in found - set(known) if not name.startswith("_"))
 
 
 def _show_version(wanted: bool) -> None:
@@ -66,6 +70,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
         try:
+            check_inputs_are_kept(options)
             with _plain_warnings():
                 command(**options)
         except BrokenPipeError:

@@ -3,11 +3,11 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from conefold.errors import InputError
 
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from conefold.network import Network
 
 _SMALLEST_IMAGE = 64  # pixels
+_TABLE = "A table with one point a row: CSV, TSV, xlsx, Parquet or .npy."
+
+TARGET = Option(metavar="COLUMN", help="The table's column of labels, by name or by index from 0.")
+DataFile = Annotated[Path, Argument(metavar="DATA", help=_TABLE, readable=False)]
+DivideBy = Annotated[
+    float | None, Option(metavar="NUMBER", help="Divide the table's inputs, as pixels by 255.")
+]
 
 
 @dataclass(frozen=True)
@@ -39,55 +46,60 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class DataOptions:
-    """A table of points."""
+class TableLayout:
+    """Where in its file a table is."""
 
-    data: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="A table with one point a row. Pictures show the points.",
-            readable=False,
-        ),
-    ] = None
-    target: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The table's column of labels, by name or by index from 0."),
-    ] = None
-    divide_by: Annotated[
-        float | None,
-        Option(metavar="NUMBER", help="Divide the table's inputs, as pixels by 255."),
-    ] = None
     header: Annotated[
         bool | None,
         Option("--header/--no-header", help="Whether row one names the columns. Default: detect."),
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
 
+    def read(self, path: Path) -> "Table":
+        from conefold.formats.tables import read_table
+
+        return read_table(path, header=self.header, sheet=self.sheet)
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """A table of points, if the user has one."""
+
+    data: Annotated[Path | None, Option(metavar="FILE", help=_TABLE, readable=False)] = None
+    target: Annotated[str | None, TARGET] = None
+    divide_by: DivideBy = None
+    layout: TableLayout = field(default_factory=TableLayout)
+
     def read(self, net: "Network") -> Sample | None:
         """The table's points, or None if there is no table."""
-        if self.data is None:
-            for name, value in vars(self).items():
-                if value is not None:
-                    raise needs_data(f"--{name.replace('_', '-')}")
-            return None
-        if self.divide_by is not None and not 0 < self.divide_by < math.inf:
-            raise InputError(f"--divide-by is {self.divide_by:g}; give a positive number")
+        if self.data is not None:
+            return as_sample(self.layout.read(self.data), net, self.target, self.divide_by)
+        options = {"target": self.target, "divide-by": self.divide_by, **vars(self.layout)}
+        for name, value in options.items():
+            if value is not None:
+                raise needs_data(f"--{name}")
+        return None
 
-        from conefold.formats.tables import inputs_for, read_table
 
-        table, labels = read_table(self.data, header=self.header, sheet=self.sheet), None
-        if self.target is not None:
-            table, labels = table.without(self.target), _labels(table, self.target, net)
-        X = inputs_for(table, net)
-        if self.divide_by is None and net.domain is None and _are_raw_pixels(X):
-            warnings.warn(
-                "the data look like pixels from 0 to 255. If the model expects 0 to 1, add "
-                "--divide-by 255; if not, --divide-by 1 ends this warning",
-                stacklevel=1,
-            )
-        header = table.names if len(table.columns) == net.n_inputs else None
-        return Sample(X / (self.divide_by or 1.0), labels, net.feature_names or header)
+def as_sample(
+    table: "Table", net: "Network", target: str | None, divide_by: float | None
+) -> Sample:
+    from conefold.formats.tables import inputs_for
+
+    if divide_by is not None and not 0 < divide_by < math.inf:
+        raise InputError(f"--divide-by is {divide_by:g}; give a positive number")
+    labels = None
+    if target is not None:
+        table, labels = table.without(target), _labels(table, target, net)
+    X = inputs_for(table, net)
+    if divide_by is None and net.domain is None and _are_raw_pixels(X):
+        warnings.warn(
+            "the data look like pixels from 0 to 255. If the model expects 0 to 1, add "
+            "--divide-by 255; if not, --divide-by 1 ends this warning",
+            stacklevel=1,
+        )
+    header = table.names if len(table.columns) == net.n_inputs else None
+    return Sample(X / (divide_by or 1.0), labels, net.feature_names or header)
 
 
 def needs_data(option: str) -> InputError:

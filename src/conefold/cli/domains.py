@@ -19,7 +19,7 @@ class Scene:
 
     domain: "Domain | None"  # None for the network's own
     plot_options: dict[str, Any] = field(default_factory=dict)  # data points and names
-    point: "Floats | None" = None  # (inputs,): that of --row
+    point: "Floats | None" = None  # (inputs,): that of --point or --row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,20 @@ class DomainOptions:
         ),
     ] = None
     table: DataOptions = field(default_factory=DataOptions)
+    point: Annotated[
+        str | None, Option(metavar="NUMBERS", help="The point: a value for each input.")
+    ] = None
+    row: Annotated[
+        int | None, Option(metavar="N", help="The point: this row of --data, counted from 0.")
+    ] = None
+    radius: Annotated[
+        float | None,
+        Option(metavar="R", help="The box of this radius around the point, or a slice's origin."),
+    ] = None
+    features: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Slice: these inputs vary; the others are as at the point."),
+    ] = None
     through: Annotated[
         str | None,
         Option(metavar="ROWS", help="Slice: the line through two rows, or plane through three."),
@@ -43,17 +57,6 @@ class DomainOptions:
     principal: Annotated[
         bool, Option("--principal", help="Slice: the plane along which the data vary most.")
     ] = False
-    features: Annotated[
-        str | None,
-        Option(metavar="NAMES", help="Slice: these inputs vary, and the others are as in --row."),
-    ] = None
-    row: Annotated[
-        int | None, Option(metavar="N", help="A row of the table. The first row of data is 0.")
-    ] = None
-    radius: Annotated[
-        float | None,
-        Option(metavar="R", help="The box of this radius around --row, or a slice's origin."),
-    ] = None
     clip: Annotated[
         str | None,
         Option(metavar="RANGES", help="Keep the inputs within these ranges, as in --clip 0:1."),
@@ -63,7 +66,10 @@ class DomainOptions:
         Option(metavar="SHARE", help="How far a slice reaches past its points, as in 0.25."),
     ] = None
 
-    def scene(self, net: "Network") -> Scene:
-        from conefold.cli.scenes import make_scene
+    def scene(self, net: "Network", *, shows_data: bool = False) -> Scene:
+        """The domain. A point has no use but to place it, nor have data unless `shows_data`."""
+        from conefold.cli.scenes import check_all_are_used, make_scene
 
-        return make_scene(self, net)
+        scene = make_scene(self, net)
+        check_all_are_used(self, shows_data)
+        return scene

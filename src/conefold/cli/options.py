@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from conefold.cli.parsing import parse_integers
+from conefold.errors import Incomplete
 
 if TYPE_CHECKING:
     from conefold.network import Network
@@ -33,13 +34,17 @@ class Norm(StrEnum):
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Logits = Annotated[
-    bool, Option("--logits", help="Mean the outputs before the final softmax, sigmoid or tanh.")
-]
-Exact = Annotated[
-    bool, Option("--exact", help="Take the weights as rational numbers, with no tolerance.")
+    bool, Option("--logits", help="Take the outputs before a final softmax, sigmoid or tanh.")
 ]
 CellKind = Annotated[
-    Cell, Option("--cell", help="How the search holds a cell. The answer is the same.")
+    Cell,
+    Option(
+        "--cell", help="How the search holds a cell. The answer is the same.", case_sensitive=False
+    ),
+]
+NormChoice = Annotated[
+    Norm | None,
+    Option(help="The norm that distances are taken in. Default: 2.", case_sensitive=False),
 ]
 
 
@@ -47,11 +52,19 @@ CellKind = Annotated[
 class ModelOptions:
     """The network that a command is about."""
 
-    model: Annotated[Path, Argument(metavar="MODEL", help="The network's file.", readable=False)]
+    model: Annotated[
+        Path,
+        Argument(
+            metavar="MODEL",
+            help="A network: .onnx, .nnet, .npz, or the state dict of an MLP.",
+            readable=False,
+        ),
+    ]
     decision: Annotated[
         Decision | None,
         Option(
-            help="Whether the largest output wins or the smallest. Default: the file's, or max."
+            help="Whether the largest output wins or the smallest. Default: the file's, or max.",
+            case_sensitive=False,
         ),
     ] = None
     input_shape: Annotated[
@@ -62,7 +75,7 @@ class ModelOptions:
     def load(self) -> "Network":
         from conefold.formats import load
 
-        sizes = self.input_shape and re.sub(r"[x×]", ",", self.input_shape).strip("()[], ")
+        sizes = self.input_shape and re.sub(r"[x×]", ",", self.input_shape)
         shape = None if sizes is None else parse_integers(sizes, "--input-shape")
         decision: Any = self.decision and self.decision.value
         return load(self.model, decision=decision, input_shape=shape)
@@ -93,3 +106,8 @@ class SearchOptions:
     def for_pictures(self) -> dict[str, Any]:
         """These options as `cf.plot` takes them."""
         return {"workers": self.workers, "progress": self.progress}
+
+    def ran_out(self, when: str, mend: str = "search a smaller domain") -> Incomplete:
+        return Incomplete(
+            f"the time limit of {self.timeout:g} s ran out {when}; allow more time, or {mend}"
+        )

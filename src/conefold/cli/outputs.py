@@ -1,7 +1,9 @@
 """Classes and sets of outputs, as the commands name them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from conefold.cli.parsing import parse_box
 from conefold.errors import InputError
@@ -10,25 +12,41 @@ if TYPE_CHECKING:
     from conefold.network import Network
     from conefold.queries.conditions.outputs import OutputSet
 
+OneOutput = Annotated[
+    str | None,
+    Option(
+        "--output", metavar="OUTPUT", help="One output, by its class's name or by index from 0."
+    ),
+]
+OutputBoxes = Annotated[
+    list[str] | None,
+    Option(
+        "--outputs",
+        metavar="RANGES",
+        help="A box of outputs, written as --box is. May be repeated.",
+    ),
+]
+
 
 def class_names(net: "Network") -> Sequence[str]:
     return net.class_names or [f"class {index}" for index in range(net.n_classes)]
 
 
+def output_names(net: "Network") -> Sequence[str]:
+    named = net.class_names if net.n_outputs > 1 else None
+    return named or [f"output {index}" for index in range(net.n_outputs)]
+
+
 def parse_class(text: str, option: str, net: "Network") -> int:
-    """The index of the class that has this name, or else this index."""
-    names, typed = list(net.class_names or ()), text.strip()
-    for key in (str, lambda name: name.strip().casefold()):
-        fitting = [index for index, name in enumerate(names) if key(name) == key(text)]
-        if len(fitting) == 1:
-            return fitting[0]
-    if typed.isdecimal() and len(typed) < 10 and int(typed) < net.n_classes:
-        return int(typed)
-    known = f"one of {', '.join(map(repr, names[:20]))}, or " if names else ""
-    raise InputError(
-        f"{option}: {text!r} does not name one class; give {known}an index from 0 to "
-        f"{net.n_classes - 1}"
-    )
+    return _find(text, option, "class", class_names(net))
+
+
+def parse_output(text: str | None, net: "Network") -> int | None:
+    """The index for --output."""
+    try:
+        return None if text is None else _find(text, "--output", "output", output_names(net))
+    except InputError as error:
+        raise InputError(f"{error}{'. To write a file, use --out' * ('.' in str(text))}") from None
 
 
 def parse_outputs(
@@ -39,3 +57,19 @@ def parse_outputs(
 
     sets: list[OutputSet] = [wins(parse_class(text, classes[0], net)) for text in classes[1] or ()]
     return sets + [parse_box(text, boxes[0], net.n_outputs, "output") for text in boxes[1] or ()]
+
+
+def _find(text: str, option: str, thing: str, names: Sequence[str]) -> int:
+    """The index of this name, or else this index."""
+    for key in (str, lambda name: name.strip().casefold()):
+        fitting = [index for index, name in enumerate(names) if key(name) == key(text)]
+        if len(fitting) == 1:
+            return fitting[0]
+    typed = text.strip()
+    if typed.isdecimal() and len(typed) < 10 and int(typed) < len(names):
+        return int(typed)
+    known = "" if names[0] == f"{thing} 0" else f"one of {', '.join(map(repr, names[:20]))}, or "
+    raise InputError(
+        f"{option}: {text!r} does not name one {thing}; give {known}an index from 0 to "
+        f"{len(names) - 1}"
+    )

@@ -76,10 +76,3 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_jsonable(entry) for entry in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def tolerance_used(n_signs: int | None) -> dict[str, int | None]:
-    """Tell a person if rounding decided any signs, and give the fact for a program."""
-    if n_signs:
-        note(f"{counted(n_signs, 'sign')} within rounding taken as zero; see --exact")
-    return {"signs_by_tolerance": n_signs}

@@ -1,5 +1,6 @@
 """From the options that say where to search to a domain. `--help` does not import this."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -10,7 +11,7 @@ import numpy as np
 from conefold.arrays import Floats
 from conefold.cli.data import Sample, needs_data
 from conefold.cli.domains import DomainOptions, Scene
-from conefold.cli.parsing import parse_box, parse_integers
+from conefold.cli.parsing import parse_box, parse_integers, parse_point
 from conefold.errors import InputError
 from conefold.formats.files import concerning
 from conefold.network import Network
@@ -18,6 +19,7 @@ from conefold.sets import Box, Slice
 from conefold.sets.slice import names_through
 
 _SLICES = ("through", "principal", "features")
+_POINTS = ("point", "row")
 _FEATURE_MARGIN = 0.05
 
 
@@ -25,24 +27,28 @@ def make_scene(options: DomainOptions, net: Network) -> Scene:
     _check_combination(options)
     sample = options.table.read(net)
     clip = None if options.clip is None else parse_box(options.clip, "--clip", net.n_inputs)
-    if sample is None:
-        return Scene(_plain_box(options, net, clip))
-
+    point = None if options.point is None else parse_point(options.point, net.n_inputs)
+    anchors = {} if point is None else {"--point": point}
     rows = [] if options.through is None else parse_integers(options.through, "--through")
-    anchors = {row: sample.row(row, "--through") for row in rows}
-    point = None
-    if options.row is not None:
-        point = anchors[options.row] = sample.row(options.row, "--row")
-    plot_options: dict[str, Any] = {"points": sample.X, "labels": sample.labels}
-    plot_options["notes"] = {row: f"row {row}" for row in anchors}
+    plot_options: dict[str, Any] = {}
+    if sample is not None:
+        marked = {row: sample.row(row, "--through") for row in rows}
+        if options.row is not None:
+            point = marked[options.row] = sample.row(options.row, "--row")
+        notes = {row: f"row {row}" for row in marked}
+        anchors |= {notes[row]: marked[row] for row in marked}
+        plot_options = {"points": sample.X, "labels": sample.labels, "notes": notes}
 
     domain: Box | Slice
-    if _given(options, *_SLICES):
-        domain = _resized(_slice(options, sample, rows), options, point)
-        if options.features is not None and domain.n_coordinates < net.n_inputs:
-            plot_options["caption"] = f"the other inputs are as in row {options.row}"
+    if options.features is not None and point is not None:
+        domain = _resized(_along_features(options, net, sample, point), options, point)
+        if domain.n_coordinates < net.n_inputs:
+            place = "the given point" if options.row is None else f"row {options.row}"
+            plot_options["caption"] = f"the other inputs are as in {place}"
+    elif sample is not None and _given(options, *_SLICES):
+        domain = _resized(_through_data(options, sample, rows), options, point)
     else:
-        plot_options["names"] = sample.names
+        plot_options["names"] = sample and sample.names
         if point is None or options.radius is None:
             return Scene(_plain_box(options, net, clip), plot_options, point)
         domain = Box.around(point, options.radius)
@@ -52,22 +58,39 @@ def make_scene(options: DomainOptions, net: Network) -> Scene:
     return Scene(domain, plot_options, point)
 
 
+def check_all_are_used(options: DomainOptions, shows_data: bool) -> None:
+    """Or a user would take the answer for all of space for one about their data."""
+    if (point := _given(options, *_POINTS)) and not _given(options, "radius", "features"):
+        raise InputError(
+            f"{point[0]} alone gives no domain; add --radius for a box around it, or --features "
+            "for a slice through it"
+        )
+    if options.table.data and not (shows_data or _given(options, *_SLICES, "row")):
+        warnings.warn(
+            "--data has no effect here; for a domain from it, add --through, --principal, or "
+            "--row with --radius or --features",
+            stacklevel=1,
+        )
+
+
 def _given(options: DomainOptions, *names: str) -> list[str]:
     values = ((name, getattr(options, name)) for name in names)
     return [f"--{name}" for name, value in values if value is not None and value is not False]
 
 
 def _check_combination(options: DomainOptions) -> None:
-    for rivals in (_given(options, *_SLICES), _given(options, "box", "radius", "margin")):
-        if len(rivals) > 1:
+    for kind in (_SLICES, _POINTS, ("box", "radius", "margin")):
+        if len(rivals := _given(options, *kind)) > 1:
             raise InputError(f"{' and '.join(rivals)} say the same kind of thing; keep one")
-    if options.table.data is None and (given := _given(options, *_SLICES, "row", "radius")):
-        raise needs_data(given[0])
-    if options.row is None and options.features is not None:
-        raise InputError("--features needs values for the other inputs; name a row, as --row 0")
+    of_data = _given(options, "through", "principal", "row", "margin")
+    if options.table.data is None and of_data:
+        raise needs_data(of_data[0])
+    has_point, name_one = _given(options, *_POINTS), "give --point, or name a row, as --row 0"
+    if options.features is not None and not has_point:
+        raise InputError(f"--features needs values for the other inputs; {name_one}")
     if not _given(options, *_SLICES):
-        if options.row is None and options.radius is not None:
-            raise InputError("--radius needs a centre; name a row, as --row 0")
+        if options.radius is not None and not has_point:
+            raise InputError(f"--radius needs a centre; {name_one}")
         if options.margin is not None:
             raise InputError("--margin widens a slice; add --through, --principal or --features")
     if options.radius is not None and not options.radius >= 0:
@@ -79,41 +102,61 @@ def _plain_box(options: DomainOptions, net: Network, clip: Box | None) -> Box | 
         return None
     box = net.domain or net.clip
     if options.box is not None:
-        box = parse_box(options.box, "--box", net.n_inputs)
+        box = _parse_domain(options.box, net.n_inputs, "input")
     with concerning("--clip"):
         return box & clip if box and clip else box or clip
 
 
-def _slice(options: DomainOptions, sample: Sample, rows: list[int]) -> Slice:
+def _parse_domain(text: str, size: int, per: str) -> Box:
+    box = parse_box(text, "--box", size, per)
+    if ":" not in text:  # -1,1 is easily typed for -1:1
+        warnings.warn(
+            f"--box fixes each {per}, so the domain is one point; a range is written as -1:1",
+            stacklevel=1,
+        )
+    return box
+
+
+def _through_data(options: DomainOptions, sample: Sample, rows: list[int]) -> Slice:
     margin: dict[str, Any] = {} if options.margin is None else {"margin": options.margin}
     if options.principal:
         with concerning("--principal"):
             return Slice.principal(sample.X, **margin)
-    if options.features is None:
-        if len(rows) < 2:
-            raise InputError("--through needs two rows for a line or three for a plane, as 0,1,2")
-        with concerning("--through"):
-            found = Slice.through(*sample.X[rows], **margin)
-        return replace(found, names=tuple(names_through([f"row {row}" for row in rows])))
+    if len(rows) < 2:
+        raise InputError("--through needs two rows for a line or three for a plane, as 0,1,2")
+    with concerning("--through"):
+        found = Slice.through(*sample.X[rows], **margin)
+    return replace(found, names=tuple(names_through([f"row {row}" for row in rows])))
 
-    names = sample.names or [f"x{index}" for index in range(sample.X.shape[1])]
+
+def _along_features(
+    options: DomainOptions, net: Network, sample: Sample | None, point: Floats
+) -> Slice:
+    """The features range as in the data, or else as in the network's own domain."""
+    names = sample.names if sample else net.feature_names
+    names = names or [f"x{index}" for index in range(net.n_inputs)]
     with concerning("--features"):
-        inputs = find_inputs(options.features, names)
-        ranges = Box.enclosing(sample.X[:, inputs], **{"margin": _FEATURE_MARGIN, **margin})
-        for place in np.flatnonzero(ranges.lower == ranges.upper):
-            if not _given(options, "box", "radius"):
+        inputs = find_inputs(options.features or "", names)
+        if sample is not None:
+            margin = _FEATURE_MARGIN if options.margin is None else options.margin
+            ranges = Box.enclosing(sample.X[:, inputs], margin=margin)
+            constant = np.flatnonzero(ranges.lower == ranges.upper)
+            if len(constant) and not _given(options, "box", "radius"):
                 raise InputError(
-                    f"{names[inputs[place]]!r} is the same in every row, so the data give it no "
-                    "range; add --box or --radius"
+                    f"{names[inputs[constant[0]]]!r} is the same in every row, so the data give "
+                    "it no range; add --box or --radius"
                 )
-        point = sample.X[options.row]
+        elif net.domain is not None:
+            ranges = Box(net.domain.lower[inputs], net.domain.upper[inputs])
+        else:
+            ranges = Box(-np.inf, np.inf)
         return Slice.along(point, inputs, ranges, names=[names[index] for index in inputs])
 
 
 def _resized(found: Slice, options: DomainOptions, point: Floats | None) -> Slice:
     if options.box is not None:
-        size = found.n_coordinates
-        return replace(found, within=parse_box(options.box, "--box", size, "axis of the slice"))
+        within = _parse_domain(options.box, found.n_coordinates, "axis of the slice")
+        return replace(found, within=within)
     if options.radius is not None:
         centre = found.coordinates(found.origin if point is None else point)
         return replace(found, within=Box.around(centre, options.radius))
@@ -148,11 +191,11 @@ def _key(name: str) -> str:
     return "".join(name.casefold().split())
 
 
-def _check_within(limits: Box, anchors: dict[int, Floats]) -> None:
-    for row, point in anchors.items():
+def _check_within(limits: Box, anchors: dict[str, Floats]) -> None:
+    for name, point in anchors.items():
         for index in np.flatnonzero((point < limits.lower) | (point > limits.upper)):
             raise InputError(
-                f"input {index} of row {row} is {point[index]:.10g}, but is to be kept from "
+                f"input {index} of {name} is {point[index]:.10g}, but is to be kept from "
                 f"{limits.lower[index]:.10g} to {limits.upper[index]:.10g}; scale the data as the "
-                "model expects (--divide-by), or choose another row or range"
+                "model expects (--divide-by), or choose another point or range"
             )

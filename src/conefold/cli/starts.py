@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conefold.arrays import Floats, as_floats
+from conefold.arrays import Floats
 from conefold.cli.data import needs_data
 from conefold.cli.domains import DomainOptions
 from conefold.cli.parsing import parse_numbers
-from conefold.cli.scenes import find_inputs
+from conefold.cli.scenes import find_inputs, make_scene
 from conefold.errors import InputError
 from conefold.formats.files import concerning
 from conefold.network import Network
@@ -57,6 +57,8 @@ class Starts:
             return None
         spread = {"std": np.std, "range": np.ptp}.get(text.strip().lower())
         if spread is None:
+            if text.strip().isalpha():
+                raise InputError(f"--scales is {text!r}; give std, range, or a number a feature")
             return np.array(parse_numbers(text, "--scales"))
         if self.table is None:
             raise needs_data(f"--scales {text}")
@@ -71,23 +73,16 @@ class Starts:
         return np.where(varies, spread(self.table, axis=0), 1.0)  # type: ignore[operator]
 
 
-def find_starts(net: Network, where: DomainOptions, point: str | None) -> Starts:
-    if point is not None and where.row is not None:
-        raise InputError("--point and --row both say where to start; keep one")
-    scene = where.scene(net)
+def find_starts(net: Network, where: DomainOptions) -> Starts:
+    scene = make_scene(where, net)
     domain, table = scene.domain, scene.plot_options.get("points")
     rows: Sequence[int | None]
-    if point is not None:
-        points, rows = as_floats([parse_numbers(point, "--point")], "--point"), [None]
-        if points.size != net.n_inputs:
-            raise InputError(
-                f"--point has {points.size} numbers, but needs {net.n_inputs}: one for each input"
-            )
+    if scene.point is not None:
+        points, rows = scene.point[None], [where.row]
     elif table is None:
         raise InputError("say where to start: --point=0.5,-1 or --data FILE, with or without --row")
     else:
-        rows = range(len(table)) if where.row is None else [where.row]
-        points = table[list(rows)]
+        points, rows = table, range(len(table))
 
     names = scene.plot_options.get("names") or net.feature_names
     if isinstance(domain, Slice):

@@ -1,5 +1,6 @@
 """conefold boundary"""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,11 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Exact, Json, Logits, ModelOptions, SearchOptions
-from conefold.cli.outputs import class_names
-from conefold.cli.printing import columns, counted, note, show, tolerance_used
-from conefold.cli.saving import PICTURES, STREAMS, check_drawable, choose_writer
-from conefold.cli.scaling import ScaleOptions
+from conefold.cli.jobs import JobOptions, count_facts, count_line, tolerance_used
+from conefold.cli.options import Json, Logits, ModelOptions
+from conefold.cli.outputs import OneOutput, class_names, parse_output
+from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.saving import (
+    PICTURES,
+    STREAMS,
+    check_drawable,
+    check_out,
+    draw,
+    ends_in,
+    out_option,
+)
 from conefold.errors import Incomplete, InputError
 
 if TYPE_CHECKING:
@@ -19,14 +28,7 @@ if TYPE_CHECKING:
     from conefold.queries import Boundary
     from conefold.sets import Domain
 
-
-def _write_mesh(found: "Boundary", path: Path, **_: Any) -> None:
-    found.save(path)
-
-
-MESHES = dict.fromkeys([".ply", ".obj", ".stl", ".glb"], _write_mesh)
-WRITERS = {**PICTURES, **MESHES, **STREAMS}
-
+_MESHES = (".ply", ".obj", ".stl", ".glb")
 _MEASURES = {2: "length", 3: "area"}  # in more dimensions, measuring takes longer than searching
 
 
@@ -34,32 +36,27 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    output: Annotated[
-        int | None, Option(metavar="K", help="Find a level set of this output, counted from 0.")
-    ] = None,
+    output: OneOutput = None,
     level: Annotated[
-        float | None, Option(metavar="VALUE", help="The value that the output is to equal.")
+        float | None, Option(metavar="VALUE", help="Find where --output has this value.")
     ] = None,
     logits: Logits = False,
     out: Annotated[
         Path | None,
-        Option(
-            metavar="FILE",
-            help="Draw a picture, as .png or .svg; write a mesh, as .ply, .obj, .stl or .glb; "
-            "or stream the pieces to a .parquet file.",
-            readable=False,
+        out_option(
+            "Draw a picture, as .png or .svg; write a mesh, as .ply, .obj, .stl or .glb; "
+            "or stream the pieces to a .parquet file."
         ),
     ] = None,
     polylines: Annotated[
         bool, Option("--polylines", help="Write to the .svg the bare curves, not a picture.")
     ] = False,
     as_json: Json = False,
-    search: SearchOptions,
-    scale: ScaleOptions,
-    cell: CellKind = Cell.auto,
-    exact: Exact = False,
+    job: JobOptions,
 ) -> None:
     """Find the decision boundary, or a level set of an output.
+
+    For a level set, give --output and --level. A model of one output needs only --level.
 
     Examples:
       conefold boundary model.onnx --box=-1:1,-1:1,0.5 --out classes.png
@@ -68,50 +65,54 @@ def command(
       conefold boundary mnist.onnx --data digits.csv --target 0 --divide-by 255 \\
           --through 0,1,2 --out plane.png
     """
-    if polylines and not (out and out.suffix.lower() == ".svg"):
+    if polylines and not ends_in(out, [".svg"]):
         raise InputError("--polylines needs an SVG file; name one, as --out curves.svg")
-    scale.check(out)
-    write = out and choose_writer(out, {".svg": _write_mesh} if polylines else WRITERS)
+    job.check(out)
+    check_out(out, PICTURES + _MESHES + STREAMS)
+    is_mesh = polylines or ends_in(out, _MESHES)
     net = model.load()
-    scene = where.scene(net)
-    keywords: dict[str, Any] = {
-        "output": output,
-        "level": level,
-        "logits": logits,
-        "cell": cell.value,
-        "exact": exact,
-    }
-    keywords |= {"client": scale.scheduler, **search.keywords}
-    if scale.takes_over(out):
-        return scale.answer("boundary", net, scene.domain, out=out, as_json=as_json, **keywords)
-    if out and write is _write_mesh:
+    scene = where.scene(net, shows_data=ends_in(out, PICTURES) and not is_mesh)
+    asked: dict[str, Any] = {"output": parse_output(output, net), "level": level, "logits": logits}
+    if job.takes_over(out):
+        return job.answer("boundary", net, scene.domain, out=out, as_json=as_json, **asked)
+    if out and is_mesh:
         _check_mesh(net, scene.domain, out)
-    elif out and out.suffix.lower() in PICTURES:
+    elif out:
         check_drawable(net, scene.domain)
 
     from conefold.queries import boundary
 
     try:
-        found, cut_short = boundary(net, scene.domain, **keywords), None
+        found, cut_short = boundary(net, scene.domain, **asked, **job.keywords), None
     except Incomplete as error:
         found, cut_short = error.partial, error
 
     facts = _describe(found)
     show(facts | tolerance_used(found.signs_by_tolerance), _lines(facts), as_json=as_json)
-    if cut_short and write is _write_mesh:
+    if is_mesh and cut_short:
         note(f"{out} is not written, because a mesh cannot show that it is incomplete")
-    elif out and write:
-        write(found, out, **scene.plot_options, **search.for_pictures)
+    elif out and is_mesh:
+        found.save(out)
         note(f"wrote {out}")
+    elif out:
+        draw(found, out, **scene.plot_options, **job.search.for_pictures)
     if cut_short:
         raise cut_short
 
 
 def _check_mesh(net: "Network", domain: "Domain | None", path: Path) -> None:
     from conefold.formats.meshes import check_format
+    from conefold.queries.convex.volumes import has_bounded_domain
     from conefold.queries.problem import pose
 
-    check_format(path, pose(net, domain).flat.dimension)
+    problem = pose(net, domain)
+    check_format(path, problem.flat.dimension)
+    if not has_bounded_domain(problem):
+        warnings.warn(
+            f"the domain is unbounded, and if the boundary is too, {path} cannot be written; to "
+            "be sure of a mesh, give --box",
+            stacklevel=1,
+        )
 
 
 def _describe(found: "Boundary") -> dict[str, Any]:
@@ -119,8 +120,9 @@ def _describe(found: "Boundary") -> dict[str, Any]:
 
     from conefold.queries.convex.result import problem_of
 
+    facts = count_facts("piece", len(found), complete=found.complete)
     if not found.complete:
-        return {"pieces": None, "complete": False, "found": len(found)}
+        return facts
     dimension = problem_of(found).flat.dimension
     surface = found.dimensions < dimension
     measures = found.measures()[surface] if dimension in _MEASURES else None
@@ -130,9 +132,7 @@ def _describe(found: "Boundary") -> dict[str, Any]:
         np.sort(found.classes[surface]) @ [len(names), 1], return_inverse=True
     )
     pairs = np.column_stack(np.divmod(codes, len(names)))
-    return {
-        "pieces": len(found),
-        "complete": True,
+    return facts | {
         "dimension": dimension,
         "output": found.output,
         "level": found.level,
@@ -165,7 +165,7 @@ def _describe_mesh(found: "Boundary") -> dict[str, Any]:
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     if not facts["complete"]:
-        yield f"incomplete: at least {counted(facts['found'], 'piece')}"
+        yield count_line("piece", facts)
         return
     if not facts["pieces"]:
         reason = "one class wins" if facts["level"] is None else "the output is off the level"

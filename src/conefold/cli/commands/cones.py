@@ -1,12 +1,12 @@
 """conefold cones"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from conefold.cli.data import DataOptions, needs_data
 from conefold.cli.options import Json, ModelOptions
-from conefold.cli.printing import columns, show
-from conefold.cli.saving import PictureFile, choose_writer
+from conefold.cli.printing import columns, note, show
+from conefold.cli.saving import PICTURES, check_out, out_option
 
 if TYPE_CHECKING:
     from conefold.cones import Separation, Trace
@@ -16,21 +16,20 @@ if TYPE_CHECKING:
 def command(
     model: ModelOptions,
     table: DataOptions,
-    out: PictureFile = None,
+    out: Annotated[Path | None, out_option("Draw a picture, as .png or .svg.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what each layer does to data, and which one mixes the classes.
+    """Show what each layer does to data, and where classes mix.
 
-    Without data, show each layer's rank, condition and cone. Rows of data are numbered from 0.
+    Without data, it shows each layer's rank, condition and cone. Rows of data count from 0.
 
     Examples:
       conefold cones model.onnx
       conefold cones model.onnx --data plants.csv --target species --out layers.png
     """
-    if out is not None:
-        if table.data is None:
-            raise needs_data("--out")
-        choose_writer(out)
+    if out and table.data is None:
+        raise needs_data("--out")
+    check_out(out, PICTURES)
     net = model.load()
     sample = table.read(net)
     if sample is None:
@@ -40,9 +39,13 @@ def command(
     from conefold.cones import trace
 
     found = trace(net, sample.X, sample.labels)
-    if out is not None:
-        _save(found, out)
     show(_facts(found), _lines(found), as_json=as_json)
+    if out:
+        from conefold.views.cones.journeys import trace_figure
+        from conefold.views.figures import save_figure
+
+        save_figure(trace_figure(found), out)
+        note(f"wrote {out}")
 
 
 def _show_layers(net: "Network", as_json: bool) -> None:
@@ -79,14 +82,3 @@ def _facts(found: "Trace") -> dict[str, Any]:
         "input": rows(found.inputs),
         "layers": layers,
     }
-
-
-def _save(found: "Trace", path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from conefold.views.cones.journeys import draw_trace, trace_size
-    from conefold.views.figures import save_figure
-
-    figure = Figure(figsize=trace_size(found), layout="constrained")
-    draw_trace(found, figure.add_subplot())
-    save_figure(figure, path)

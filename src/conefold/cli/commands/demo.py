@@ -8,11 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from conefold.cli.options import Json
 from conefold.cli.printing import columns, note, show
-from conefold.cli.saving import check_writable, choose_writer
+from conefold.cli.saving import PICTURES, check_out, check_writable, out_option
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats, Integers
@@ -25,23 +23,20 @@ _WIDTHS = (64, 64, 64)
 
 
 def command(
-    out: Annotated[
-        Path,
-        Option(metavar="FILE", help="The picture, as .png or .svg.", readable=False),
-    ] = Path(f"{_NAME}.png"),
+    out: Annotated[Path, out_option("The picture, as .png or .svg.")] = Path(f"{_NAME}.png"),
     as_json: Json = False,
 ) -> None:
-    """Build one network and train others, and show their exact regions and boundaries.
+    """Make a first picture and report, with no files of your own.
 
-    It draws a picture of a network trained on a spiral. Beside the picture go that model and its
-    data, conefold-demo.onnx and conefold-demo.csv, to try the other commands on; and the page
-    conefold-demo.html, on which a cone parts concentric classes with no training.
+    It draws the exact regions and boundary of a network trained on a spiral. Beside the picture go
+    that model and its data, conefold-demo.onnx and conefold-demo.csv, to try the other commands
+    on; and the page conefold-demo.html, on which a cone parts concentric classes with no training.
 
     Examples:
       conefold demo
       conefold demo --out spirals.svg
     """
-    choose_writer(out)
+    check_out(out, PICTURES)
     model, data, page = (out.with_name(_NAME + ending) for ending in (".onnx", ".csv", ".html"))
     for path in (model, data, page):
         check_writable(path)

@@ -2,38 +2,34 @@
 
 import re
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from conefold.cli.commands._tables import TableFile
+from conefold.cli.data import TARGET, DataFile, TableLayout
 from conefold.cli.options import Json
 from conefold.cli.printing import columns, counted, note, show
-from conefold.cli.saving import choose_writer
+from conefold.cli.saving import check_out, out_option
 from conefold.errors import InputError
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats, Integers
     from conefold.construct import ConeClassifier
     from conefold.formats.tables import Table
-    from conefold.network import Network
 
 _FEW_CLASSES = 20  # a column with more different values may be a measurement or a name
-_FOLDS, _ENOUGH_ROWS = 5, 1000  # the trials stop once so many rows are tested
 
 
 def command(
-    file: TableFile,
-    target: Annotated[
-        str, Option(metavar="COLUMN", help="The column of labels, by name or by index from 0.")
-    ],
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Save the network, as .onnx or .npz.", readable=False),
-    ] = None,
+    data: DataFile,
+    target: Annotated[str, TARGET],
+    layout: TableLayout,
+    out: Annotated[Path | None, out_option("Save the network, as .onnx or .npz.")] = None,
     ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")
+        list[str] | None,
+        Option(metavar="NAMES", help="The columns to leave out, by name or index."),
     ] = None,
     held_out: Annotated[
         bool, Option("--held-out/--no-held-out", help="Measure the accuracy on unseen rows.")
@@ -56,16 +52,18 @@ def command(
       conefold fit plants.csv --target species --out model.onnx
       conefold fit noisy.xlsx --target label --max-training-error 0.1 --out small.onnx
     """
-    write = out and choose_writer(out, {".onnx": _save, ".npz": _save})
+    check_out(out, (".onnx", ".npz"))
 
     from dataclasses import replace
 
     from conefold.construct import ConeClassifier
+    from conefold.construct.trials import held_out_hits
     from conefold.formats.tables import encode
 
-    table = file.read()
+    table = layout.read(data)
     class_names, labels = _classes(table, target)
-    points, feature_names, categories = encode(table.without(target, *ignore or ()))
+    lists = ([text] if table.find(text) else text.split(",") for text in ignore or ())
+    points, feature_names, categories = encode(table.without(target, *chain(*lists)))
     model = ConeClassifier(max_training_error=max_training_error, max_units=max_units)
     _fit(model, points, labels, table)
     net = replace(
@@ -75,17 +73,17 @@ def command(
         note("the network is in float64, because float32 cannot tell some of the rows apart")
     facts = {
         "rows": len(points),
-        "features": net.n_inputs,
-        "classes": class_names,
+        "inputs": net.n_inputs,
+        "class_names": class_names,
         "polytopes": len(model.polytopes_),
         "units": net.n_units,
         "layers": len(net.layers),
         "dtype": net.dtype,
         "training_accuracy": model.score(points, labels),
     }
-    if write and out:
-        write(net, out)
-    hits = _trials(model, points, labels) if held_out else []
+    if out:
+        net.save(out)
+    hits = held_out_hits(model, points, labels) if held_out else []
     facts |= {"held_out_accuracy": sum(hits) / len(hits) if hits else None}
     facts |= {"held_out_rows": len(hits)}
     show({**facts, "out": out and str(out)}, _lines(facts, out), as_json=as_json)
@@ -135,39 +133,16 @@ def _as_flag(keyword: re.Match[str]) -> str:
     return "--" + keyword[0].replace("_", "-").replace("=", " ")
 
 
-def _trials(model: "ConeClassifier", points: "Floats", labels: "Integers") -> list[bool]:
-    """For some rows, whether a model like this one gets them right without having seen them."""
-    import numpy as np
-    from sklearn.base import clone
-
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    shuffled = shuffled[np.bincount(labels)[labels[shuffled]] > 1]  # a class needs its only row
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    trial = clone(model).set_params(max_units=2 * model.max_units)  # it may come out larger
-    hits: list[bool] = []
-    for held in (by_class[fold::_FOLDS] for fold in range(_FOLDS)):
-        if len(held) and len(hits) < _ENOUGH_ROWS:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)  # the fit on all rows has given them
-                trial.fit(np.delete(points, held, axis=0), np.delete(labels, held))
-            hits += (trial.predict(points[held]) == labels[held]).tolist()
-    return hits
-
-
-def _save(net: "Network", path: Path) -> None:
-    net.save(path)
-
-
 def _lines(facts: dict[str, Any], out: Path | None) -> list[str]:
-    data = [counted(facts["rows"], "row"), counted(facts["features"], "feature")]
-    size = f"{counted(facts['units'], 'ReLU unit')} in {facts['layers']} layers"
+    data = [counted(facts["rows"], "row"), counted(facts["inputs"], "feature")]
+    size = f"{facts['layers']} layers with {counted(facts['units'], 'ReLU unit')}"
     held_out = "not measured"
     if facts["held_out_rows"]:
         rows = counted(facts["held_out_rows"], "row")
         held_out = f"{_percent(facts['held_out_accuracy'])} on {rows} that trial fits did not see"
     return columns(
         [
-            ("data", ", ".join([*data, f"{len(facts['classes']):,} classes"])),
+            ("data", ", ".join([*data, f"{len(facts['class_names']):,} classes"])),
             ("network", f"{size}, for {facts['polytopes']:,} polytopes; {facts['dtype']}"),
             ("training accuracy", _percent(facts["training_accuracy"])),
             ("held-out accuracy", held_out),

@@ -55,6 +55,16 @@ def _describe(net: "Network") -> dict[str, Any]:
             }
             for layer in net.layers
         ],
+        "activations": [
+            {
+                "name": step.name,
+                "operator": step.operator,
+                "added": step.added,
+                "shape": step.columns.shape,
+                "units": int((step.columns >= 0).sum()),
+            }
+            for step in net.activations
+        ],
     }
 
 
@@ -75,11 +85,29 @@ def _lines(net: "Network", layers: list[dict[str, Any]]) -> Iterator[str]:
     ]
     yield from columns(row for row in rows if row[1])
     yield ""
-    table = [("layer", "inputs", "outputs", "units", "weights", "activation")]
-    for index, layer in enumerate(layers):
-        a, b, c, d = (f"{layer[key]:,}" for key in table[0][1:5])
-        table.append((str(index), a, b, c, d, layer["activation"] + ", sparse" * layer["sparse"]))
-    yield from columns(table, right=range(5))
+    table: list[tuple[str, ...]] = [
+        ("layer", "inputs", "outputs", "units", "weights", "activation", "in the model")
+    ]
+    for index, (layer, steps) in enumerate(zip(layers, _steps(net), strict=True)):
+        sizes = (f"{layer[key]:,}" for key in table[0][1:5])
+        kind = layer["activation"] + ", sparse" * layer["sparse"]
+        table.append((str(index), *sizes, kind, _listed(steps)))
+    has_steps = any(row[-1] for row in table[1:])
+    yield from columns((row if has_steps else row[:-1] for row in table), right=range(5))
+
+
+def _steps(net: "Network") -> list[list[str]]:
+    """For each layer, the named steps of the user's model that its units came from."""
+    import numpy as np
+
+    counts = [layer.can_cut.sum() for layer in net.layers]
+    owners = np.repeat(np.arange(len(counts)), counts)  # (units,)
+    steps: list[list[str]] = [[] for _ in counts]
+    for step in net.activations:
+        for index in np.unique(owners[step.columns[step.columns >= 0]]):
+            if step.name != f"layer{index}":
+                steps[index].append(f"{step.name} ({step.operator})")
+    return steps
 
 
 def _rule(net: "Network") -> str:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Json, Logits, ModelOptions, Norm, SearchOptions
-from conefold.cli.outputs import class_names, parse_outputs
+from conefold.cli.options import Json, Logits, ModelOptions, Norm, NormChoice, SearchOptions
+from conefold.cli.outputs import OutputBoxes, class_names, parse_outputs
 from conefold.cli.printing import columns, counted, show
-from conefold.errors import Incomplete
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats
@@ -24,18 +23,12 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    point: Annotated[
-        str | None, Option(metavar="NUMBERS", help="The point to start from, in place of --data.")
-    ] = None,
-    norm: Annotated[Norm, Option(help="The norm that distances are taken in.")] = Norm.two,
     to: Annotated[
         list[str] | None,
-        Option(metavar="CLASS", help="The class to reach. Default: any other than the point's."),
+        Option(metavar="CLASS", help="A class to reach, by name or index. May be repeated."),
     ] = None,
-    outputs: Annotated[
-        list[str] | None,
-        Option(metavar="RANGES", help="Or a box of outputs to reach, written as --box is."),
-    ] = None,
+    outputs: OutputBoxes = None,
+    norm: NormChoice = None,
     logits: Logits = False,
     frozen: Annotated[
         list[str] | None,
@@ -51,21 +44,22 @@ def command(
     as_json: Json = False,
     search: SearchOptions,
 ) -> None:
-    """Find the least change to an input that changes the decision.
+    """Find the least change to an input that alters the decision.
 
-    It answers for --point, for one --row of --data, or else for each row.
+    It starts from --point, from one --row of --data, or else from each row. It looks for any other
+    class, unless --to or --outputs say what to reach.
 
     Examples:
       conefold nearest model.onnx --point=0.5,-1 --norm inf
       conefold nearest model.onnx --data loans.csv --row 7 --to granted --frozen age --scales std
       conefold nearest model.onnx --data loans.csv --box=0: --timeout 60 --json
     """
-    net = model.load()
+    net, norm = model.load(), norm or Norm.two
 
     from conefold.cli.starts import find_starts
     from conefold.queries import nearest
 
-    starts = find_starts(net, where, point)
+    starts = find_starts(net, where)
     target = parse_outputs(net, ("--to", to), ("--outputs", outputs)) or None
     units, held = starts.scales(scales), starts.features(frozen or [])
     keywords: dict[str, Any] = {"frozen": held, "scales": units, "logits": logits}
@@ -78,15 +72,12 @@ def command(
     ]
     n_late = sum(facts["status"] == "timeout" for facts in each)
     common = {"norm": norm.value, "complete": not n_late}
-    if point is not None or where.row is not None:
+    if where.point is not None or where.row is not None:
         show(each[0] | common, _lines_of_one(each[0], norm), as_json=as_json)
     else:
         show(common | {"rows": each}, _lines_of_many(each), as_json=as_json)
     if n_late:
-        raise Incomplete(
-            f"the time limit of {search.timeout:g} s ran out for {counted(n_late, 'point')}; "
-            "allow more time, or freeze more features"
-        )
+        raise search.ran_out(f"for {counted(n_late, 'point')}", "freeze more features")
 
 
 def _describe(

@@ -1,17 +1,16 @@
 """conefold predict"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from conefold.cli.commands._tables import TableFile
-from conefold.cli.data import DataOptions
-from conefold.cli.options import Json, ModelOptions
+from conefold.cli.data import TARGET, DataFile, DivideBy, TableLayout, as_sample
+from conefold.cli.options import Json, Logits, ModelOptions
 from conefold.cli.printing import counted, note, show
-from conefold.cli.saving import choose_writer
+from conefold.cli.saving import check_out, out_option
 from conefold.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,48 +23,46 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 def command(
     model: ModelOptions,
-    file: TableFile,
-    target: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The column of true labels, to report the accuracy."),
-    ] = None,
-    outputs: Annotated[
+    data: DataFile,
+    *,
+    target: Annotated[str | None, TARGET] = None,
+    divide_by: DivideBy = None,
+    layout: TableLayout,
+    with_outputs: Annotated[
         bool | None,
         Option(
-            "--outputs/--no-outputs",
+            "--with-outputs/--without-outputs",
             help="Add the network's outputs. Default: if its classes have no names.",
         ),
     ] = None,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Write a .csv file instead of printing.", readable=False),
-    ] = None,
-    divide_by: Annotated[
-        float | None, Option(metavar="NUMBER", help="Divide the inputs first, as pixels by 255.")
-    ] = None,
+    logits: Logits = False,
+    out: Annotated[Path | None, out_option("Write a .csv file instead of printing.")] = None,
     as_json: Json = False,
 ) -> None:
     """Predict a class for each row of a table, as CSV.
 
     Columns are matched by name if the model and the table have names, and otherwise by position.
+    With --target, it also reports the accuracy.
 
     Examples:
       conefold predict model.onnx plants.csv
       conefold predict model.onnx plants.csv --target species --out predictions.csv
     """
-    write = out and choose_writer(out, {".csv": _write_csv})
-    if out and out.exists() and file.data.exists() and out.samefile(file.data):
-        raise InputError(f"--out {out} would replace the table that is read; choose another name")
-    net = model.load()
+    if logits and with_outputs is False:
+        raise InputError("--logits adds outputs, and --without-outputs leaves them out; keep one")
+    check_out(out, [".csv"])
+    net, table = model.load(), layout.read(data)
 
     from conefold.formats.tables import classes_for
 
     # Other commands take any labels, but an accuracy needs the model's classes.
-    truth = None if target is None else classes_for(file.read(), target, net)
-    sample = DataOptions(**vars(file), target=target, divide_by=divide_by).read(net)
-    assert sample is not None  # there is a file
-    with_outputs = net.class_names is None if outputs is None else outputs
-    winners, values = _evaluate(net, sample.X, with_outputs=with_outputs)
+    truth = None if target is None else classes_for(table, target, net)
+    points = as_sample(table, net, target, divide_by).X
+    if with_outputs is None:
+        with_outputs = logits or net.class_names is None
+    winners, values = _evaluate(
+        net, points, (net.logits if logits else net) if with_outputs else None
+    )
     names = net.class_names or range(net.n_classes)
     facts: dict[str, Any] = {"predictions": [names[winner] for winner in winners]}
     if with_outputs:
@@ -75,14 +72,15 @@ def command(
         facts["accuracy"] = right / len(truth)
         note(f"accuracy {facts['accuracy']:.1%}: {right:,} of {counted(len(truth), 'row')}")
     lines = _csv_lines(facts["predictions"], values)
-    if write and out:
-        write(lines, out)
-        lines = iter([f"{counted(len(winners), 'prediction')} written to {out}"])
+    if out:
+        _write_csv(lines, out)
+        note(f"wrote {out}")
+        lines = iter([counted(len(winners), "prediction")])
     show(facts, lines, as_json=as_json)
 
 
 def _evaluate(
-    net: "Network", points: "Floats", *, with_outputs: bool
+    net: "Network", points: "Floats", outputs: "Callable[[Floats], Floats] | None"
 ) -> tuple["Integers", "Floats"]:
     """The winners (rows,) and the outputs (rows, outputs or 0), in blocks that bound the memory."""
     import numpy as np
@@ -91,7 +89,7 @@ def _evaluate(
 
     width = max(layer.n_outputs for layer in net.layers)
     parts = [points[rows] for rows in blocks(len(points), width)]
-    values = [net(part) if with_outputs else np.empty((len(part), 0)) for part in parts]
+    values = [outputs(part) if outputs else np.empty((len(part), 0)) for part in parts]
     return np.concatenate([net.predict(part) for part in parts]), np.concatenate(values)
 
 

@@ -6,25 +6,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Exact, Json, Logits, ModelOptions, SearchOptions
-from conefold.cli.outputs import class_names, parse_outputs
-from conefold.cli.printing import columns, counted, note, show, tolerance_used
+from conefold.cli.jobs import JobOptions, count_facts, count_line, tolerance_used
+from conefold.cli.options import Json, Logits, ModelOptions
+from conefold.cli.outputs import OutputBoxes, class_names, parse_outputs
+from conefold.cli.printing import columns, note, show
 from conefold.cli.saving import (
     PICTURES,
     STREAMS,
-    PictureOrParquetFile,
+    PictureOrStream,
     check_drawable,
-    choose_writer,
+    check_out,
+    draw,
+    ends_in,
 )
-from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
 
 if TYPE_CHECKING:
     from conefold.queries import Preimage
     from conefold.queries.problem import Problem
 
-WRITERS = {**PICTURES, **STREAMS}
-
+_MOST_SAMPLES = 10**9
 _QUICK_VOLUMES = 5  # in more dimensions, measuring takes far longer than searching
 
 
@@ -34,12 +35,9 @@ def command(
     *,
     classes: Annotated[
         list[str] | None,
-        Option("--class", metavar="CLASS", help="Where this class wins, by name or index."),
+        Option("--class", metavar="CLASS", help="A class, by name or index. May be repeated."),
     ] = None,
-    outputs: Annotated[
-        list[str] | None,
-        Option(metavar="RANGES", help="Where the outputs lie in this box, written as --box is."),
-    ] = None,
+    outputs: OutputBoxes = None,
     logits: Logits = False,
     measure: Annotated[
         bool | None,
@@ -47,39 +45,38 @@ def command(
     ] = None,
     sample: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=10**9, help="Estimate shares from N random points."),
+        Option(metavar="N", help="Estimate shares from N random points."),
     ] = None,
-    out: PictureOrParquetFile = None,
+    out: PictureOrStream = None,
     as_json: Json = False,
-    search: SearchOptions,
-    scale: ScaleOptions,
-    cell: CellKind = Cell.auto,
-    exact: Exact = False,
+    job: JobOptions,
 ) -> None:
-    """Find the inputs that give a class or certain outputs, and their share of the domain.
+    """Find the inputs that give a class or certain outputs.
 
-    Repeat --class and --outputs for a union. With neither, each class gets its share.
+    It counts their convex parts, and gives their share of the domain. All that --class and
+    --outputs name form one union. With neither, each class gets its share.
 
     Examples:
       conefold preimage model.onnx --box=-1:1
       conefold preimage model.onnx --box=-1:1,-1:1,0.5 --class left --out left.png
       conefold preimage model.onnx --box=-1:1 --outputs 0:,:0.5 --json
     """
-    scale.check(out)
-    write = out and choose_writer(out, WRITERS)
+    if sample is not None and not 1 <= sample <= _MOST_SAMPLES:
+        raise InputError(f"--sample is {sample}; give a number from 1 to {_MOST_SAMPLES:,}")
+    job.check(out)
+    check_out(out, PICTURES + STREAMS)
     net = model.load()
-    scene = where.scene(net)
+    scene = where.scene(net, shows_data=ends_in(out, PICTURES))
     sets = parse_outputs(net, ("--class", classes), ("--outputs", outputs))
-    keywords = {"cell": cell.value, "exact": exact, "client": scale.scheduler, **search.keywords}
-    if scale.takes_over(out):
+    if job.takes_over(out):
         if not sets or measure or sample:
             raise InputError(
                 "--estimate and a .parquet file need --class or --outputs, and give no shares; "
                 "for each part's volume, use --columns volume"
             )
-        keywords |= {"logits": logits, "out": out, "as_json": as_json}
-        return scale.answer("preimage", net, sets, scene.domain, **keywords)
-    if out and out.suffix.lower() in PICTURES:
+        asked = net, sets, scene.domain
+        return job.answer("preimage", *asked, out=out, as_json=as_json, logits=logits)
+    if out:
         check_drawable(net, scene.domain)
 
     from conefold.queries import class_preimages, preimage
@@ -87,11 +84,12 @@ def command(
 
     measure = _wants_measure(pose(net, scene.domain), measure, sample)
     found: Any
+    cut_short = None
     try:
         if sets:
-            found, cut_short = preimage(net, sets, scene.domain, logits=logits, **keywords), None
+            found = preimage(net, sets, scene.domain, logits=logits, **job.keywords)
         else:
-            found, cut_short = class_preimages(net, scene.domain, **keywords), None
+            found = class_preimages(net, scene.domain, **job.keywords)
     except Incomplete as error:
         found, cut_short = error.partial, error
 
@@ -106,9 +104,8 @@ def command(
         ]
         lines = columns([(facts["name"], *_phrases(facts)) for facts in each], right=[1])
         show({"complete": not cut_short, "classes": each, **rounding}, lines, as_json=as_json)
-    if out and write:
-        write(found, out, **scene.plot_options, **search.for_pictures)
-        note(f"wrote {out}")
+    if out:
+        draw(found, out, **scene.plot_options, **job.search.for_pictures)
     if cut_short:
         raise cut_short
 
@@ -139,28 +136,22 @@ def _wants_measure(problem: "Problem", measure: bool | None, sample: int | None)
 
 def _describe(found: "Preimage", measure: bool, sample: int | None) -> dict[str, Any]:
     whole = found.complete
-    facts: dict[str, Any] = {"parts": len(found) if whole else None, "complete": whole}
-    facts |= {"dimension": found.dimension} if whole else {"found": len(found)}
-    return facts | {
+    return count_facts("part", len(found), complete=whole) | {
+        "dimension": found.dimension if whole else None,
         "volume": found.volume() if measure and whole else None,
         "share": found.share() if measure and whole else None,
         "share_bounds": found.share_bounds() if measure else None,
-        "estimate": found.estimate_share(sample)._asdict() if sample else None,
+        "share_estimate": found.estimate_share(sample)._asdict() if sample else None,
     }
 
 
 def _phrases(facts: dict[str, Any]) -> Iterator[str]:
-    if facts["complete"]:
-        yield counted(facts["parts"], "part")
-    else:
-        yield f"incomplete: {counted(facts['found'], 'part')} so far"
+    yield count_line("part", facts)
     if facts["share"] == 0 and facts["parts"]:
         yield f"share 0 (dimension {facts['dimension']})"
     elif facts["share"] is not None:
         yield f"share {facts['share']:.9g}"
     elif facts["share_bounds"]:
         yield "share from {:.6g} to {:.6g}".format(*facts["share_bounds"])
-    if facts["estimate"]:
-        yield "estimated share {share:.4g} (95%: {lower:.4g} to {upper:.4g})".format(
-            **facts["estimate"]
-        )
+    if estimate := facts["share_estimate"]:
+        yield "estimated share {share:.4g} (95%: {lower:.4g} to {upper:.4g})".format(**estimate)

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, Norm, SearchOptions
+from conefold.cli.options import (
+    Cell,
+    CellKind,
+    Json,
+    Logits,
+    ModelOptions,
+    Norm,
+    NormChoice,
+    SearchOptions,
+)
+from conefold.cli.outputs import OneOutput, output_names, parse_output
 from conefold.cli.printing import columns, show
 from conefold.errors import Incomplete, InputError
 
@@ -21,21 +31,19 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    output: Annotated[
-        int | None, Option(metavar="K", help="Only this output, counted from 0.")
-    ] = None,
+    output: OneOutput = None,
     logits: Logits = False,
     lipschitz: Annotated[
         bool, Option("--lipschitz", help="Find the Lipschitz constant too. It visits every region.")
     ] = False,
-    norm: Annotated[
-        Norm | None, Option(help="The norm of the Lipschitz constant. Default: 2.")
-    ] = None,
+    norm: NormChoice = None,
     as_json: Json = False,
     search: SearchOptions,
     cell: CellKind = Cell.auto,
 ) -> None:
     """Find the least and the largest value of each output.
+
+    With --output, only that one. --norm is that of the Lipschitz constant.
 
     Examples:
       conefold range model.onnx --box=-1:1
@@ -44,32 +52,32 @@ def command(
     if norm and not lipschitz:
         raise InputError("--norm is that of the Lipschitz constant; add --lipschitz")
     net = model.load()
-    domain = where.scene(net).domain
+    domain, index = where.scene(net).domain, parse_output(output, net)
 
     from conefold import queries
     from conefold.search.entries import working_time
 
-    keywords = {"output": output, "logits": logits, "cell": cell.value, **search.keywords}
-    started, cut_short = working_time(), None
+    keywords = {"output": index, "logits": logits, "cell": cell.value, **search.keywords}
+    started, in_time = working_time(), True
     facts: dict[str, Any] = {}
     if lipschitz:  # first, because it refuses more
         try:
             steepest = queries.lipschitz(net, domain, float(norm or 2), **keywords)
         except Incomplete as error:
-            steepest, cut_short = error.partial, error
-        facts["lipschitz"] = _describe_steepest(steepest, norm or Norm.two, not cut_short)
-    if search.timeout is not None:  # one limit serves both searches
-        keywords["timeout"] = max(0.0, search.timeout - (working_time() - started))
+            steepest, in_time = error.partial, False
+        facts["lipschitz"] = _describe_steepest(steepest, norm or Norm.two, in_time)
+        if search.timeout is not None:  # one limit serves both searches
+            keywords["timeout"] = max(0.0, search.timeout - (working_time() - started))
     try:
         found, complete = queries.output_range(net, domain, **keywords), True
     except Incomplete as error:
-        found, complete, cut_short = error.partial, False, cut_short or error
+        found, complete = error.partial, False
 
-    outputs = _describe_outputs(net, found, output, complete)
-    facts = {"complete": not cut_short, "outputs": outputs, **facts}
+    outputs = _describe_outputs(net, found, index, complete)
+    facts = {"complete": in_time and complete, "outputs": outputs, **facts}
     show(facts, _lines(facts), as_json=as_json)
-    if cut_short:
-        raise cut_short
+    if not facts["complete"]:
+        raise search.ran_out("before the search ended")
 
 
 def _describe_outputs(
@@ -77,14 +85,14 @@ def _describe_outputs(
 ) -> list[dict[str, Any]]:
     import numpy as np
 
-    indices = range(net.n_outputs) if output is None else [output % net.n_outputs]
-    names = net.class_names if net.n_outputs > 1 else None
+    indices = range(net.n_outputs) if output is None else [output]
+    names = output_names(net)
     bounds = np.column_stack([found.lower, found.upper])
     points = np.atleast_2d(found.argmin, found.argmax)
     return [
         {
             "output": index,
-            "name": names[index] if names else f"output {index}",
+            "name": names[index],
             "lower": pair[0] if complete else None,  # a part must not be read as the whole
             "upper": pair[1] if complete else None,
             **({} if complete else {"found": pair}),

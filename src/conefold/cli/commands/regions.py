@@ -7,19 +7,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from conefold.cli.domains import DomainOptions
-from conefold.cli.options import Cell, CellKind, Exact, Json, ModelOptions, SearchOptions
-from conefold.cli.printing import counted, note, show, tolerance_used
+from conefold.cli.jobs import JobOptions, show_count
+from conefold.cli.options import Json, ModelOptions
 from conefold.cli.saving import (
     PICTURES,
     STREAMS,
-    PictureOrParquetFile,
+    PictureOrStream,
     check_drawable,
-    choose_writer,
+    check_out,
+    draw,
+    ends_in,
 )
-from conefold.cli.scaling import ScaleOptions
 from conefold.errors import Incomplete, InputError
-
-WRITERS = {**PICTURES, **STREAMS}
 
 
 class Shade(StrEnum):
@@ -33,14 +32,17 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    out: PictureOrParquetFile = None,
+    out: PictureOrStream = None,
     shade: Annotated[
         Shade | None,
-        Option(metavar="BY", help="Colour the picture by class, gradient or size, or as a mosaic."),
+        Option(
+            metavar="BY",
+            help="Colour the picture by class, gradient or size. Default: mosaic.",
+            case_sensitive=False,
+        ),
     ] = None,
     as_json: Json = False,
-    search: SearchOptions,
-    scale: ScaleOptions,
+    job: JobOptions,
     checkpoint: Annotated[
         Path | None,
         Option(
@@ -49,54 +51,46 @@ def command(
             readable=False,
         ),
     ] = None,
-    cell: CellKind = Cell.auto,
-    exact: Exact = False,
 ) -> None:
     """Count, draw or save the linear regions.
 
     Examples:
       conefold regions model.onnx --box=-1:1 --json
       conefold regions model.onnx --box=-1:1,-1:1,0.5 --out regions.png --shade class
-      conefold regions model.onnx --data points.csv --row 0 --radius 0.01 --clip 0:1
+      conefold regions model.onnx --point=0.5,0,1 --radius 0.1
+      conefold regions model.onnx --data points.csv --principal
       conefold regions model.onnx --box=-1:1 --estimate
       conefold regions model.onnx --box=-1:1 --out regions.parquet --resume
     """
-    if shade and not (out and out.suffix.lower() in PICTURES):
+    if shade and not ends_in(out, PICTURES):
         raise InputError("--shade colours a picture; name one, as --out regions.png")
     if checkpoint and out:
         raise InputError("--checkpoint is for a count; a run to a .parquet file keeps its own")
-    scale.check(out, can_resume=bool(checkpoint))
-    write = out and choose_writer(out, WRITERS)
+    job.check(out, can_resume=bool(checkpoint))
+    check_out(out, PICTURES + STREAMS)
     net = model.load()
-    scene = where.scene(net)
-    keywords = {"cell": cell.value, "exact": exact, "client": scale.scheduler, **search.keywords}
-    if scale.takes_over(out):
-        return scale.answer("regions", net, scene.domain, out=out, as_json=as_json, **keywords)
-    if out and out.suffix.lower() in PICTURES:
-        check_drawable(net, scene.domain)
+    scene = where.scene(net, shows_data=ends_in(out, PICTURES))
+    if job.takes_over(out):
+        return job.answer("regions", net, scene.domain, out=out, as_json=as_json)
 
     from conefold.queries import regions
 
-    found: Any
-    cut_short: Incomplete | None
+    found: Any = None
+    cut_short = n_signs = None
     try:
         if out:
-            found = regions(net, scene.domain, **keywords)
-            count, close_calls = len(found), found.signs_by_tolerance
+            check_drawable(net, scene.domain)
+            found = regions(net, scene.domain, **job.keywords)
+            count, n_signs = len(found), found.signs_by_tolerance
         else:
-            count, close_calls = _count(net, scene.domain, checkpoint, **keywords)
-    except Incomplete as error:  # a program that reads "regions" must not take a part for the whole
+            count, n_signs = _count(net, scene.domain, checkpoint, **job.keywords)
+    except Incomplete as error:
         found, cut_short = error.partial, error
         count = len(found) if out else found
-        facts = {"regions": None, "complete": False, "found": count}
-        show(facts, [f"incomplete: at least {counted(count, 'region')}"], as_json=as_json)
-    else:
-        cut_short, facts = None, {"regions": count, "complete": True, **tolerance_used(close_calls)}
-        show(facts, [counted(count, "region")], as_json=as_json)
-    if out and write:
+    show_count("region", count, n_signs, complete=not cut_short, as_json=as_json)
+    if out:
         shading = (shade or Shade.MOSAIC).value
-        write(found, out, shade=shading, **scene.plot_options, **search.for_pictures)
-        note(f"wrote {out}")
+        draw(found, out, shade=shading, **scene.plot_options, **job.search.for_pictures)
     if cut_short:
         raise cut_short
 

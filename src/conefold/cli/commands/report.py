@@ -8,7 +8,7 @@ from typer import Option
 from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Json, ModelOptions, SearchOptions
 from conefold.cli.printing import show
-from conefold.cli.saving import check_writable
+from conefold.cli.saving import check_writable, out_option
 from conefold.errors import Incomplete
 
 
@@ -16,9 +16,7 @@ def command(
     model: ModelOptions,
     where: DomainOptions,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="The page, as .html.", readable=False)] = Path(
-        "report.html"
-    ),
+    out: Annotated[Path, out_option("The page, as .html.")] = Path("report.html"),
     title: Annotated[
         str | None, Option(metavar="TEXT", help="The page's heading. Default: the model's file.")
     ] = None,
@@ -37,18 +35,18 @@ def command(
     from conefold.views.report import report
     from conefold.views.report.page import check_path
 
-    check_writable(check_path(out))
+    page = check_path(out)
+    check_writable(page)
     net = model.load()
-    scene = where.scene(net)
+    scene = where.scene(net, shows_data=True)
     data = {key: scene.plot_options.get(key) for key in ("points", "labels", "names")}
     heading, cut_short = title or model.model.name, None
     try:
         report(net, scene.domain, out, title=heading, **data, **search.keywords)
     except Incomplete as error:
         cut_short = error
-    size = check_path(out).stat().st_size
-    show(
-        {"report": str(out), "bytes": size}, [f"wrote {out} ({size / 1e6:.2f} MB)"], as_json=as_json
-    )
+    size = page.stat().st_size
+    facts = {"out": str(out), "bytes": size, "complete": not cut_short}
+    show(facts, [f"wrote {out} ({size / 1e6:.2f} MB)"], as_json=as_json)
     if cut_short:
         raise cut_short

@@ -9,7 +9,7 @@ from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Cell, CellKind, Json, Logits, ModelOptions, SearchOptions
 from conefold.cli.outputs import parse_class, parse_outputs
 from conefold.cli.printing import show
-from conefold.errors import Incomplete, InputError
+from conefold.errors import InputError
 
 if TYPE_CHECKING:
     from conefold.formats.vnnlib import Specification
@@ -20,35 +20,38 @@ def command(
     model: ModelOptions,
     spec: Annotated[
         Path | None,
-        Argument(metavar="[SPEC]", help="A VNN-LIB file: what is unsafe.", readable=False),
+        Argument(
+            metavar="SPEC", help="A VNN-LIB file, of inputs and what is unsafe.", readable=False
+        ),
     ] = None,
     *,
     where: DomainOptions,
     unsafe: Annotated[
         list[str] | None,
-        Option(metavar="RANGES", help="Without SPEC: this box of outputs is unsafe."),
+        Option(metavar="RANGES", help="This box of outputs is unsafe. May be repeated."),
     ] = None,
     never: Annotated[
         list[str] | None,
-        Option(metavar="CLASS", help="Without SPEC: it is unsafe if this class wins."),
+        Option(metavar="CLASS", help="It is unsafe if this class wins. May be repeated."),
     ] = None,
     always: Annotated[
         str | None,
-        Option(metavar="CLASS", help="Without SPEC: it is unsafe if another class wins."),
+        Option(metavar="CLASS", help="It is unsafe if any other class wins."),
     ] = None,
     logits: Logits = False,
     as_json: Json = False,
     search: SearchOptions,
     cell: CellKind = Cell.auto,
 ) -> None:
-    """Find an input that gives an unsafe output, or prove that there is none.
+    """Find an input with an unsafe output, or prove there is none.
 
-    The first line is sat (such an input follows), unsat (there is none) or timeout.
+    The first line is sat (such an input follows), unsat (there is none) or timeout. Without SPEC,
+    give a domain, and say what is unsafe with --unsafe, --never or --always.
 
     Examples:
       conefold verify model.onnx property.vnnlib --timeout 60
       conefold verify model.onnx --box=-1:1 --unsafe 5:,: --never left
-      conefold verify model.onnx --data points.csv --row 0 --radius 0.01 --always 7
+      conefold verify model.onnx --point=0.5,0,1 --radius 0.01 --always left
     """
     states_sets = bool(unsafe or never or always is not None)
     if spec is not None and (states_sets or where != DomainOptions()):
@@ -83,10 +86,7 @@ def command(
         lines += format_witness(stated, x, y).split("\n")
     show({"status": verdict.status, "witness": x, "outputs": y}, lines, as_json=as_json)
     if verdict.status == "timeout":
-        raise Incomplete(
-            f"the time limit of {search.timeout:g} s ran out before a verdict; allow more time, "
-            "or search a smaller domain"
-        )
+        raise search.ran_out("before a verdict")
 
 
 def _plain_names(net: "Network") -> "Specification":

@@ -7,6 +7,7 @@ import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
@@ -38,6 +39,13 @@ def trace_size(trace: Trace) -> tuple[float, float]:
     """The inches that a picture of the trace needs."""
     rows, columns = _grid(min(len(trace.layers) + 1, MOST_PANELS))
     return max(columns, 3) * PANEL, rows * 1.55 * PANEL + 1.0
+
+
+def trace_figure(trace: Trace) -> Figure:
+    """The picture of the trace, on a figure of its own that pyplot does not know."""
+    figure = Figure(figsize=trace_size(trace), layout="constrained")
+    draw_trace(trace, figure.add_subplot())
+    return figure
 
 
 def draw_trace(trace: Trace, ax: Axes | None) -> Axes:

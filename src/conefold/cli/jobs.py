@@ -1,4 +1,4 @@
-"""The options for large jobs: estimating one, streaming it to a file, and using a cluster."""
+"""What regions, boundary and preimage share: how they count, estimate, stream and use a cluster."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from conefold.cli.options import Cell, CellKind, SearchOptions
 from conefold.cli.printing import counted, note, show
-from conefold.cli.saving import STREAMS
+from conefold.cli.saving import STREAMS, ends_in
 from conefold.errors import Incomplete, InputError
 
 _THINGS = {"regions": "region", "boundary": "piece", "preimage": "part"}
@@ -15,9 +16,14 @@ _OF_A_RUN = {"workers", "timeout", "progress", "client"}
 
 
 @dataclass(frozen=True)
-class ScaleOptions:
-    """How a job that may be large is sized, kept and shared out."""
+class JobOptions:
+    """How a search for all regions, pieces or parts is run, sized, kept and shared out."""
 
+    search: SearchOptions
+    cell: CellKind = Cell.auto
+    exact: Annotated[
+        bool, Option("--exact", help="Take the weights as rational numbers, with no tolerance.")
+    ] = False
     estimate: Annotated[
         bool, Option("--estimate", help="Only estimate the size, for 1 s or for --timeout.")
     ] = False
@@ -25,7 +31,8 @@ class ScaleOptions:
         str | None,
         Option(
             metavar="NAMES",
-            help="For a .parquet file: any of vertices,volume,map,polyhedron; or none.",
+            help="What a .parquet file holds: any of vertices, volume (of a boundary, measure), "
+            "map and polyhedron; or none.",
         ),
     ] = None
     resume: Annotated[
@@ -35,20 +42,28 @@ class ScaleOptions:
         str | None, Option(metavar="ADDRESS", help="Search on the workers of this Dask scheduler.")
     ] = None
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """These options as the questions take them."""
+        own = {"cell": self.cell.value, "exact": self.exact, "client": self.scheduler}
+        return own | self.search.keywords
+
     def check(self, out: Path | None, can_resume: bool = False) -> None:
         """Refuse options that would have no effect."""
-        if not _streams(out) and ((self.resume and not can_resume) or self.columns is not None):
+        resumes = self.resume and not can_resume
+        if not ends_in(out, STREAMS) and (resumes or self.columns is not None):
             option = "--resume" if self.columns is None else "--columns"
             raise InputError(f"{option} is for a run to a Parquet file; add --out NAME.parquet")
 
     def takes_over(self, out: Path | None) -> bool:
         """Whether `answer` is to do the command's work, as the result is not to be held."""
-        return self.estimate or _streams(out)
+        return self.estimate or ends_in(out, STREAMS)
 
     def answer(
         self, question: str, *arguments: Any, out: Path | None, as_json: bool, **keywords: Any
     ) -> None:
-        """Estimate or write; the arguments and keywords are those of `cf.<question>`."""
+        """Estimate or write; the arguments and further keywords are those of `cf.<question>`."""
+        keywords |= self.keywords
         if self.estimate:
             return _estimate(question, arguments, keywords, as_json)
         from conefold.formats import parquet
@@ -57,10 +72,9 @@ class ScaleOptions:
         try:
             count = write(*arguments, out, columns=self._names, resume=self.resume, **keywords)
         except Incomplete as error:
-            facts = {f"{thing}s": None, "complete": False, "found": error.partial}
-            show(facts, [f"incomplete: {counted(error.partial, thing)} so far"], as_json=as_json)
+            show_count(thing, error.partial, complete=False, as_json=as_json)
             raise
-        show({f"{thing}s": count, "complete": True}, [counted(count, thing)], as_json=as_json)
+        show_count(thing, count, complete=True, as_json=as_json)
         return note(f"wrote {out}")
 
     @property
@@ -70,8 +84,35 @@ class ScaleOptions:
         return [name for name in self.columns.replace(",", " ").split() if name != "none"]
 
 
-def _streams(out: Path | None) -> bool:
-    return out is not None and out.suffix.lower() in STREAMS
+def count_facts(thing: str, count: int, *, complete: bool) -> dict[str, Any]:
+    """A program that reads the count must not take a part for the whole.
+
+    >>> count_facts("piece", 7, complete=False)
+    {'pieces': None, 'complete': False, 'found': 7}
+    """
+    if complete:
+        return {f"{thing}s": count, "complete": True}
+    return {f"{thing}s": None, "complete": False, "found": count}
+
+
+def count_line(thing: str, facts: dict[str, Any]) -> str:
+    if facts["complete"]:
+        return counted(facts[f"{thing}s"], thing)
+    return f"incomplete: {counted(facts['found'], thing)} so far"
+
+
+def show_count(
+    thing: str, count: int, n_signs: int | None = None, *, complete: bool, as_json: bool
+) -> None:
+    facts = count_facts(thing, count, complete=complete) | tolerance_used(n_signs)
+    show(facts, [count_line(thing, facts)], as_json=as_json)
+
+
+def tolerance_used(n_signs: int | None) -> dict[str, int | None]:
+    """Tell a person if rounding decided any signs, and give the fact for a program."""
+    if n_signs:
+        note(f"{counted(n_signs, 'sign')} within rounding taken as zero; see --exact")
+    return {"signs_by_tolerance": n_signs}
 
 
 def _estimate(
