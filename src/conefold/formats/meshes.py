@@ -64,7 +64,7 @@ def check_format(path: str | os.PathLike[str], dimension: int) -> None:
     mend = f"end the name with {' or '.join(fitting)}"
     if not fitting:
         mend = "let three inputs vary for .ply, .obj, .stl or .glb, or two for .svg"
-    raise InputError(f"cannot write {path}: {cause}; {mend}")
+    raise InputError(f"cannot write {path}: {cause}; {mend}. A .parquet file holds any boundary")
 
 
 def _write_ply(stream: BinaryIO, points: Floats, faces: Integers) -> None:

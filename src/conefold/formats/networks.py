@@ -15,10 +15,10 @@ from conefold.formats.files import as_path, concerning, file_size, read_contents
 if TYPE_CHECKING:
     from conefold.network import Decision, Network
 
-_ACCEPTED = (
-    "a Network, a PyTorch module, a fitted scikit-learn model, or the path of an .onnx, .nnet or "
-    ".npz file or of a state dict (.pt, .pth, .safetensors), which may be gzipped (.gz)"
+_FILES = (
+    "an .onnx, .nnet or .npz file or a state dict (.pt, .pth, .safetensors), which may be gzipped"
 )
+_ACCEPTED = f"a Network, a PyTorch module, a fitted scikit-learn model, or the path of {_FILES}"
 _MENDS = {
     (".h5", ".keras", ".pb", ".tflite"): "export the model as ONNX",
     (".joblib", ".pickle", ".pkl"): "unpickling could run code, so open it yourself if you trust "
@@ -130,7 +130,7 @@ def _read(path: Path, shape: tuple[int, ...] | None) -> Network:
         return (read_safetensors if name.endswith(".safetensors") else read_pt)(read_contents(path))
     mends = (mend for endings, mend in _MENDS.items() if name.endswith(endings))
     raise InputError(
-        f"its ending names no format that conefold reads; {next(mends, f'give {_ACCEPTED}')}"
+        f"its ending names no format that conefold reads; {next(mends, f'a model is {_FILES}')}"
     )
 
 

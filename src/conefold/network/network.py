@@ -266,5 +266,8 @@ def _as_shape(shape: Iterable[int], n_inputs: int) -> tuple[int, ...]:
     except TypeError:
         raise InputError(f"input_shape must be a tuple of integers, not {shape!r}") from None
     if min(sizes) < 1 or math.prod(sizes) != n_inputs:
-        raise InputError(f"input_shape {sizes} does not hold the first layer's {n_inputs} inputs")
+        raise InputError(
+            f"input_shape {sizes} does not hold the first layer's {n_inputs} inputs; give sizes "
+            f"whose product is {n_inputs}, or leave it out"
+        )
     return sizes

@@ -114,11 +114,15 @@ class Problem:
         if request.vertices or request.measure:
             cell = "vertices"
         cell = cell or self.best_cell
-        if self.is_exact and (cell != "vertices" or dimension > VERTEX_LIMIT):
+        if self.is_exact and dimension > VERTEX_LIMIT:
             raise InputError(
-                f"exact arithmetic works on cells of vertices, in up to {VERTEX_LIMIT} dimensions, "
-                f"not on {cell!r} cells in {dimension}; use a Slice or fix some inputs, and leave "
-                "cell as it is"
+                f"exact arithmetic works in up to {VERTEX_LIMIT} dimensions, and this domain has "
+                f"{dimension:,}; take a slice, or fix some inputs"
+            )
+        if self.is_exact and cell != "vertices":
+            raise InputError(
+                f"exact arithmetic works on cells of vertices, not on {cell!r} cells; leave cell "
+                "(--cell) as it is"
             )
         limit, what = (VOLUME_LIMIT, "volumes") if request.measure else (VERTEX_LIMIT, "vertices")
         if cell == "vertices" and dimension > limit:
