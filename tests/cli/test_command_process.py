@@ -57,6 +57,13 @@ def test_a_closed_pipe_is_quiet(model):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@posix_only
+def test_remarks_stay_out_of_the_results_if_standard_error_is_closed():
+    line = [*CONEFOLD, "regions", "net.npz", "--shade", "size"]
+    done = subprocess.run(line, stdout=subprocess.PIPE, preexec_fn=lambda: os.close(2))
+    assert (done.returncode, done.stdout) == (2, b"")
+
+
 def test_names_that_the_terminal_cannot_show_are_spelled_out(model):
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
     done = subprocess.run([*CONEFOLD, "info", model], env=ascii_only, capture_output=True)

@@ -20,6 +20,8 @@ def main() -> None:
     # Most of a short run goes into imports, among whose objects the collector finds nothing.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if sys.stderr is None:  # closed; print would then put remarks among the results
+        sys.stderr = io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for a name that the terminal lacks

@@ -57,7 +57,7 @@ class Command(TyperCommand):
         parameters: list[Any] = self.get_params(ctx)
         for it in parameters:
             if it.param_type_name == "argument":
-                records["Arguments"].append((it.metavar, it.help))
+                records["Arguments"].append((it.metavar, it.help or ""))  # lost by an old typer
             else:
                 titles = (title for title, names in _SECTIONS.items() if it.name in names)
                 records[_OWN if it.required else next(titles, _OWN)].append(it.get_help_record(ctx))
