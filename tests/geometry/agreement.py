@@ -5,6 +5,7 @@ import math
 import numpy as np
 import oracle
 import pytest
+from scipy.optimize import nnls
 
 import conefold as cf
 
@@ -34,6 +35,12 @@ def bulk_at(net, domain, points):
     for layer in net.layers:
         values = (values @ abs(layer.weight).T + abs(layer.bias)) * np.maximum(abs(layer.slope), 1)
     return values
+
+
+def rounding_at(net, domain, vertices):
+    """(n, outputs). Each coordinate of a vertex is rounded by a share of its largest one."""
+    reach = np.broadcast_to(np.abs(vertices).max(axis=1, keepdims=True), vertices.shape)
+    return ROUNDING * bulk_at(net, domain, reach)
 
 
 def check_patterns(net, domain, parts, cell, workers=1):
@@ -93,10 +100,7 @@ def check_affine_maps(found, parts):
         region = found[row]
         points = np.vstack([region.interior_point, region.vertices])
         errors = points @ region.weight.T + region.bias - logits_at(net, domain, points)
-        # Each coordinate of a vertex is rounded by a share of its largest one.
-        reach = np.broadcast_to(np.abs(points).max(axis=1, keepdims=True), points.shape)
-        slack = CLOSE * bulk_at(net, domain, points) + ROUNDING * bulk_at(net, domain, reach)
-        assert (np.abs(errors) <= slack).all()
+        assert (np.abs(errors) <= rounding_at(net, domain, points)).all()
 
 
 def check_shape(shape, cell, domain):
@@ -108,15 +112,31 @@ def check_shape(shape, cell, domain):
     vertices, rays = shape.vertices, shape.rays
     lengths = np.linalg.norm(A, axis=1)
     slack = (b - vertices @ A.T) / lengths
-    noise = CLOSE * (np.abs(vertices).max(axis=1, keepdims=True) + 1)
+    noise = ROUNDING * (np.abs(vertices).max(axis=1, keepdims=True) + 1)
     assert len(vertices)
     assert (slack >= -noise).all()
     assert (slack <= noise).any(axis=0).all() or not is_full
     assert (rays @ A.T <= CLOSE * lengths).all()
     np.testing.assert_allclose(np.linalg.norm(rays, axis=1), 1.0)
+    check_implied(shape.polyhedron, cell, np.abs(vertices).max() or 1.0)
     check_rays(rays, cell)
     if cell.dimension <= EXACT_SHAPES and cell.vertices:
-        check_same_points(vertices, as_floats(cell.vertices, cell.size), bounded=not len(rays))
+        check_vertices(vertices, cell, bounded=not len(rays))
+
+
+def check_implied(polyhedron, cell, reach):
+    """The polyhedron is no larger than the cell: each of its forms is a positive mix of the rows.
+
+    A thin set may have rows to spare, so counting them would not show that none is missing.
+    """
+    units = np.append(np.ones(cell.size), 1 / reach)
+    rows = np.vstack(
+        [np.column_stack([-polyhedron.A, polyhedron.b]) * units, np.eye(len(units))[-1]]
+    )
+    for form in [*cell.facets, *cell.equations, *map(oracle.negated, cell.equations)]:
+        largest = max(map(abs, form[:-1]))
+        wanted = np.array([entry / largest for entry in form]) * units
+        assert nnls(rows.T, wanted)[1] <= CLOSE * np.abs(wanted).max()
 
 
 def check_rays(rays, cell):
@@ -128,7 +148,10 @@ def check_rays(rays, cell):
         assert (rays @ axis > ROUNDING).any() == endless
 
 
-def check_same_points(points, expected, bounded):
+def check_vertices(points, cell, bounded):
+    """Each is on its planes but for rounding. Where they meet at a fine angle, it may slide."""
+    corners = list(cell.vertices)
+    expected = as_floats(corners, cell.size)
     assert len(points) == len(expected)
     gaps = np.abs(points[:, None] - expected).max(axis=2)
     reach = np.abs(expected).max(axis=1) + 1
@@ -136,6 +159,11 @@ def check_same_points(points, expected, bounded):
     near = gaps <= np.minimum(CLOSE * reach, CLOSE * size + ROUNDING * reach)
     assert near.any(axis=0).all()
     assert near.any(axis=1).all()
+    if cell.equations:  # its rows are then restricted to them, and no longer the network's planes
+        return
+    for corner, point, distance in zip(corners, points[gaps.argmin(axis=0)], reach, strict=True):
+        planes = [row for row in cell.facets if not oracle.dot(row, [*corner, 1])]
+        assert distance_outside(oracle.Cell(cell.size, tuple(planes)), point) <= ROUNDING * distance
 
 
 def check_points_on_folds(found, parts):
@@ -207,7 +235,7 @@ def check_boundary(found, pieces):
     if found.level is not None and len(found.vertices):
         net, domain, points = found.network, found.domain, found.vertices
         errors = np.abs(logits_at(net, domain, points) - found.level)
-        assert (errors <= CLOSE * bulk_at(net, domain, points))[:, found.output].all()
+        assert (errors <= rounding_at(net, domain, points))[:, found.output].all()
 
 
 def some(count, most=4):
