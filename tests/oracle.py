@@ -12,7 +12,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,12 @@ rational = np.frompyfunc(Fraction, 1, 1)
 def primitive(form):
     """The positive multiple of a form whose entries are coprime integers."""
     common = math.lcm(*(entry.denominator for entry in form))
-    whole = [entry.numerator * (common // entry.denominator) for entry in form]
-    divisor = math.gcd(*whole) or 1
-    return tuple(entry // divisor for entry in whole)
+    return _coprime([entry.numerator * (common // entry.denominator) for entry in form])
+
+
+def _coprime(whole):
+    divisor = math.gcd(*whole)
+    return tuple([entry // divisor for entry in whole] if divisor > 1 else whole)
 
 
 def negated(form):
@@ -33,7 +37,7 @@ def negated(form):
 
 
 def dot(first, second):
-    return sum(a * b for a, b in zip(first, second, strict=True))
+    return sum(starmap(mul, zip(first, second, strict=True)))
 
 
 def solve(rows, floors):
@@ -67,6 +71,16 @@ def _pivot(form):
     return next(axis for axis, entry in enumerate(form) if entry)
 
 
+def _eliminate(forms, equation):
+    """Primitive forms that lack its first coordinate, and have the same signs where it holds."""
+    axis = _pivot(equation)
+    equation = equation if equation[axis] > 0 else negated(equation)
+    return [
+        _coprime([equation[axis] * a - form[axis] * b for a, b in zip(form, equation, strict=True)])
+        for form in forms
+    ]
+
+
 @dataclass(frozen=True)
 class Cell:
     """The points of `size` coordinates at which all `equations` are zero and all `rows` positive.
@@ -86,9 +100,7 @@ class Cell:
         """A form with the same signs on the cell that uses only its free coordinates."""
         form = primitive(form)
         for equation in self.equations:
-            axis = _pivot(equation)
-            keep, take = equation[axis] ** 2, equation[axis] * form[axis]
-            form = primitive([keep * a - take * b for a, b in zip(form, equation, strict=True)])
+            (form,) = _eliminate([form], equation)
         return form
 
     def where(self, *forms):
@@ -98,8 +110,9 @@ class Cell:
 
     def on(self, form):
         """The part of the closed cell on which the form is zero, without its rim."""
-        plane = Cell(self.size, (*self.equations, self.reduce(form)))
-        return plane.where(*(row for row in self.rows if any(plane.reduce(row))))
+        equation = self.reduce(form)
+        rows = dict.fromkeys(filter(any, _eliminate(self.rows, equation)))
+        return Cell(self.size, (*self.equations, equation), tuple(rows))
 
     @cached_property
     def witness(self):
