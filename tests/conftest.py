@@ -1,9 +1,12 @@
 """What all tests share."""
 
+import gc
+import math
 import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,6 +33,46 @@ def _hear_ctrl_c():
 @pytest.fixture(autouse=True)
 def _prune_small_searches_too(monkeypatch):
     monkeypatch.setattr("conefold.queries.running._FEW_CORNERS", 0)
+
+
+@pytest.fixture(autouse=True)
+def _give_reports_time_however_busy_the_machine_is(monkeypatch):
+    monkeypatch.setattr("conefold.views.report.limits.SECONDS", 600.0)
+
+
+@pytest.fixture
+def short_of_time(monkeypatch):
+    """On any machine, a search with a time limit runs out after eight stretches of `steps`."""
+    from conefold.search import tasks
+
+    rounds, hand_in = tasks.Search.rounds, tasks.Search._hand_in
+    clock, n_stretches = SimpleNamespace(steps=32), {}
+
+    def timed(self, deadline=math.inf):
+        if deadline < math.inf:
+            n_stretches.clear()
+            n_stretches[self] = 0
+        return rounds(self, deadline)
+
+    def counting(self, walker, *found):
+        with self._change:
+            if self in n_stretches:
+                self._change.wait_for(lambda: self._stopped or n_stretches.get(self, 0) < 8)
+                if not self._stopped:
+                    n_stretches[self] += 1
+                    walker._state.steps = clock.steps
+            return hand_in(self, walker, *found)
+
+    monkeypatch.setattr(tasks.Search, "rounds", timed)
+    monkeypatch.setattr(tasks.Search, "_hand_in", counting)
+    monkeypatch.setattr(tasks, "_POLL", 1e-3)
+    monkeypatch.setattr(tasks, "working_time", lambda: 1e99 * (sum(n_stretches.values()) >= 8))
+    return clock
+
+
+def pytest_collection_finish():
+    """The libraries' million objects stay to the end, so the collector need not visit them."""
+    gc.freeze()
 
 
 def pytest_sessionstart(session):

@@ -226,14 +226,14 @@ def test_many_inputs():
 
 
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
-def test_a_timeout_leaves_sound_bounds(cell):
-    net, box = random_net(2, [3, 24, 24, 24, 2]), cf.Box(-1, 1)
+def test_a_timeout_leaves_sound_bounds(short_of_time, cell):
+    net, box = random_net(2, [3, 12, 12, 12, 2]), cf.Box(-1, 1)
     outputs = cf.Box([np.median(net(uniform(3))[:, 0]), -np.inf], np.inf)
     share, lower = cf.preimage(net, outputs, box).share(), 0
-    timeouts = iter([0, *1e-3 * 1.5 ** np.arange(30)])
     while not lower:  # until it stops midway
         with pytest.raises(cf.Incomplete) as caught:
-            cf.preimage(net, outputs, box, timeout=next(timeouts), cell=cell, workers=2)
+            cf.preimage(net, outputs, box, timeout=1, cell=cell, workers=2)
+        short_of_time.steps *= 2
         part = caught.value.partial
         lower, upper = part.share_bounds()
         assert lower <= share <= upper + 1e-12

@@ -226,8 +226,7 @@ def test_the_command(tmp_path, monkeypatch):
     assert "Left out" in Page(tmp_path / "late.html").text
 
 
-def test_collision_avoidance_needs_no_option(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "SECONDS", 600.0)  # however busy the machine is
+def test_collision_avoidance_needs_no_option(tmp_path):
     model = shared("public/nnet/HCAS_rect_v6_pra0_tau00_25HU_3000.nnet")
     assert run(shlex.join(["report", str(model), "--out", str(tmp_path / "a.html")])).exit_code == 0
     page = Page(tmp_path / "a.html")

@@ -1,7 +1,6 @@
 """Runs that are stopped in any way go on where they were, and never with another question."""
 
 import errno
-import math
 import os
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from jobs import CUBE, Job, assert_same, network, questions
 import conefold as cf
 from conefold.formats import resuming
 from conefold.formats.parquet import container, streaming
-from conefold.search import tasks, walker
+from conefold.search import walker
 
 NET = network(3, 11, 11, 11, 2, make=specimens.ternary)
 JOBS = questions(NET, CUBE)
@@ -34,36 +33,6 @@ def _small_steps(monkeypatch):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "result.parquet"
-
-
-@pytest.fixture
-def short_of_time(monkeypatch):
-    """A search with a time limit runs out of it after eight short stretches, on any machine."""
-    advance, hand_in = walker.Walker.advance, tasks.Search._hand_in
-    rounds, n_stretches = tasks.Search.rounds, {}
-
-    def short(self):
-        found, self._state.steps = advance(self), 32
-        return found
-
-    def timed(self, deadline=math.inf):
-        if deadline < math.inf:
-            n_stretches.clear()
-            n_stretches[self] = 0
-        return rounds(self, deadline)
-
-    def counting(self, *arguments):
-        with self._change:
-            if self in n_stretches:
-                self._change.wait_for(lambda: self._stopped or n_stretches[self] < 8)
-                n_stretches[self] += 1
-            return hand_in(self, *arguments)
-
-    monkeypatch.setattr(walker.Walker, "advance", short)
-    monkeypatch.setattr(tasks.Search, "rounds", timed)
-    monkeypatch.setattr(tasks.Search, "_hand_in", counting)
-    monkeypatch.setattr(tasks, "_POLL", 1e-3)
-    monkeypatch.setattr(tasks, "working_time", lambda: 1e99 * (sum(n_stretches.values()) >= 8))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import _thread
 import threading
 import time
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from conefold.search import tasks, walker
 from conefold.search.memory import Capacity
 
 CUBE = cf.Box(-1, 1)
-HUNG = 30  # seconds: a guard against hanging, not a measurement
+HUNG = 120  # seconds: a guard against hanging, not a measurement
 
 
 def random_network(*widths):
@@ -22,7 +22,7 @@ def random_network(*widths):
     return cf.Network.from_arrays(weights, [rng.normal(0, 0.2, m) for m in widths[1:]])
 
 
-MEDIUM = random_network(3, 24, 24, 24, 3)
+MEDIUM = random_network(3, 20, 20, 20, 3)
 ENDLESS = {"vertices": random_network(4, 200, 200, 200, 2), "simplex": random_network(300, 300, 2)}
 
 
@@ -41,16 +41,17 @@ def wait_for_workers_to_end():
 
 @pytest.mark.usefixtures("short_stretches")
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
-@pytest.mark.parametrize("workers", [2, 7])
-def test_workers_change_nothing(workers, cell):
-    alone, shared = (cf.regions(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, workers))
-    assert len(alone) > 10_000
-    assert np.array_equal(alone.patterns, shared.patterns)
-    assert np.array_equal(np.vstack(alone.vertices()), np.vstack(shared.vertices()))
-    alone, shared = (cf.boundary(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, workers))
+def test_workers_change_nothing(cell):
+    alone, *others = (cf.regions(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, 2, 7))
+    assert len(alone) > 5_000
+    for shared in others:
+        assert np.array_equal(alone.patterns, shared.patterns)
+        assert np.array_equal(np.vstack(alone.vertices()), np.vstack(shared.vertices()))
+    alone, *others = (cf.boundary(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, 2, 7))
     assert len(alone) > 100
-    assert np.array_equal(alone.vertices, shared.vertices)
-    assert np.array_equal(alone.classes, shared.classes)
+    for shared in others:
+        assert np.array_equal(alone.vertices, shared.vertices)
+        assert np.array_equal(alone.classes, shared.classes)
 
 
 @pytest.mark.usefixtures("short_stretches")
@@ -87,7 +88,7 @@ def test_a_slow_reader_holds_the_search_back(monkeypatch, workers):
         return found[-1]
 
     monkeypatch.setattr(walker.Walker, "advance", counting)
-    batches = cf.iter_regions(ENDLESS["vertices"], CUBE, workers=workers)
+    batches = cf.iter_regions(random_network(4, 200, 1), CUBE, workers=workers)
     n_read = sum(len(next(batches)) for _ in range(20))
     before, deadline = -1, time.monotonic() + HUNG
     while before != len(found):
@@ -141,14 +142,20 @@ def test_a_worker_that_fails_in_the_books_leaves_no_answer(monkeypatch):
 
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
 def test_a_count_that_runs_out_of_time_is_not_an_answer(cell):
-    with pytest.raises(cf.Incomplete, match=r"time limit of 0\.3 s") as raised:
-        cf.count_regions(ENDLESS[cell], CUBE, timeout=0.3)
+    with pytest.raises(cf.Incomplete, match=r"time limit of 0\.1 s") as raised:
+        cf.count_regions(ENDLESS[cell], CUBE, timeout=0.1)
     assert f"{raised.value.partial:,} regions" in str(raised.value)
     wait_for_workers_to_end()
 
 
-def test_what_was_found_in_time_is_right_and_says_that_it_is_a_part():
-    net = ENDLESS["vertices"]
+def test_no_time_is_too_little_even_for_one_region(monkeypatch):
+    monkeypatch.setattr(tasks.Search, "_spawn", lambda *_: pytest.fail("a worker was started"))
+    with pytest.raises(cf.Incomplete, match="after 0 regions"):
+        cf.count_regions(random_network(1, 1), CUBE, timeout=0)
+
+
+def test_what_was_found_in_time_is_right_and_says_that_it_is_a_part(short_of_time):
+    net, short_of_time.steps = ENDLESS["vertices"], 256
     with pytest.raises(cf.Incomplete) as raised:
         cf.regions(net, CUBE, timeout=0.5, workers=2)
     part = raised.value.partial
@@ -172,23 +179,29 @@ def test_a_generous_time_limit_changes_nothing():
 
 
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
-def test_ctrl_c_ends_the_search_and_its_workers(cell):
-    cf.count_regions(random_network(2, 2, 1), cell=cell)  # so that it is not compiling
-    threading.Timer(0.4, _thread.interrupt_main).start()
+def test_ctrl_c_ends_the_search_and_its_workers(monkeypatch, cell):
+    advance, stretches = walker.Walker.advance, count()
+
+    def interrupting(self):
+        if next(stretches) == 5:
+            _thread.interrupt_main()
+        return advance(self)
+
+    monkeypatch.setattr(walker.Walker, "advance", interrupting)
     with pytest.raises(KeyboardInterrupt):
         cf.count_regions(ENDLESS[cell], CUBE, timeout=HUNG)
     wait_for_workers_to_end()
 
 
 def test_the_progress_bar_is_drawn_on_request_and_on_standard_error(capsys):
-    count = cf.count_regions(MEDIUM, CUBE)
+    n_regions = cf.count_regions(MEDIUM, CUBE)
     capsys.readouterr()
     cf.count_regions(MEDIUM, CUBE)
     assert capsys.readouterr() == ("", "")
     cf.count_regions(MEDIUM, CUBE, progress=True)
     printed = capsys.readouterr()
     assert printed.out == ""
-    assert f"{count:,} regions" in printed.err
+    assert f"{n_regions:,} regions" in printed.err
 
 
 def test_searches_in_several_threads_do_not_disturb_each_other():

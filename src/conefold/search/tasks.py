@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from conefold.search.entries import working_time
@@ -72,7 +72,9 @@ class Search:
         """
         first, ledger = Walker(self._job), self._ledger
         opening = ledger.release()._replace(batches=[first.nothing()])
-        with self._working(first):
+        if working_time() >= deadline:  # no worker begins, so the outcome is not left to a race
+            deadline = -math.inf
+        with self._working(first) if deadline > -math.inf else nullcontext():
             yield opening
             while not self._stopped:
                 with self._change:
