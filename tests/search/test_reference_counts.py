@@ -35,8 +35,8 @@ COUNTS = {
     "degenerate/twin-ladder": 32,
 }
 DEGENERATE = [name for name in COUNTS if name.startswith("degenerate")]
-# The others have too many dimensions for vertices, or take a minute with the slower kind of cell.
-ONE_KIND = ("plane-deep", "solid-bunny", "lunar-8", "wide-20", "ball-mnist")
+# These have too many dimensions for vertices, or take long with the slower kind of cell.
+ONE_KIND = ("-deep", "-mnist", "solid-random", "solid-bunny", "lunar-8", "wide-20", "square-8")
 
 
 @pytest.mark.parametrize("name", COUNTS)
@@ -49,6 +49,16 @@ def test_both_kinds_of_cell_find_the_same_patterns(name):
     by_vertices = cf.regions(*workload(name), cell="vertices", workers=3)
     by_simplex = cf.regions(*workload(name), cell="simplex", workers=2)
     assert len(by_vertices) == COUNTS[name]
+    assert np.array_equal(by_vertices.patterns, by_simplex.patterns)
+
+
+def test_both_kinds_of_cell_agree_in_eight_dimensions():
+    net, box = workload("workloads/square-8")
+    corner = cf.Box((box.lower + box.upper) / 2, box.upper)
+    by_vertices, by_simplex = (
+        cf.regions(net, corner, cell=cell) for cell in ("vertices", "simplex")
+    )
+    assert len(by_vertices) > 1000
     assert np.array_equal(by_vertices.patterns, by_simplex.patterns)
 
 
