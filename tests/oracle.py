@@ -249,15 +249,12 @@ def shared_facets(parts):
     """{(i, j): facet} for each two parts i < j that meet in a face of one dimension less."""
     owners, shared = defaultdict(list), {}
     for index, part in enumerate(parts):
-        for row in part.cell.facets:
-            owners[row].append(index)
-    for row, near in owners.items():
-        for i, j in product(near, owners.get(negated(row), [])):
-            others = set(parts[j].cell.rows) - {negated(row)}
-            if i < j and others.isdisjoint(map(negated, parts[i].cell.rows)):
-                face = parts[i].cell.where(*others).on(row)
-                if face:
-                    shared[i, j] = face
+        for row, facet in part.cell.facets.items():
+            owners[row].append((index, facet, set(map(negated, facet.rows))))
+    for row, owned in owners.items():
+        for (i, near, beyond), (j, far, _) in product(owned, owners.get(negated(row), [])):
+            if i < j and beyond.isdisjoint(far.rows) and (face := near.where(*far.rows)):
+                shared[i, j] = face
     return shared
 
 
