@@ -8,17 +8,19 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 _ASK_EVERYTHING = """
-import sys, numpy as np, conefold as cf
+import gc, sys, numpy as np, conefold as cf
+gc.set_threshold(50_000)
 rng, cell, box = np.random.default_rng(0), sys.argv[1], cf.Box(-1, 1)
 size = 4 if cell == "vertices" else 6
 net = cf.Network.from_arrays([rng.normal(size=(17, size)), rng.normal(size=(2, 17))], [-2.0, 0.0])
 cf.regions(net, box, cell=cell), cf.boundary(net, box, cell=cell)
 cf.preimage(net, cf.wins(0), box, cell=cell), cf.output_range(net, box, cell=cell)
 if cell == "vertices":
-    cf.count_regions(net, box, exact=True)
+    cf.count_regions(net, box, exact=True), cf.estimate_boundary(net, box, budget=0.01)
 else:
     cf.nearest(net, np.ones(size), box, np.inf)
 """
@@ -28,6 +30,16 @@ else:
 def _hear_ctrl_c():
     """A shell starts its background jobs deaf to Ctrl-C."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _seed_shared_generators(request):
+    """A test draws the same numbers whichever tests its process ran before."""
+    np.random.seed(0)  # noqa: NPY002 (scikit-learn falls back on it)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
+    if hasattr(module := getattr(request, "module", None), "_rng"):
+        module._rng = np.random.default_rng(0)
 
 
 @pytest.fixture(autouse=True)
@@ -71,8 +83,9 @@ def short_of_time(monkeypatch):
 
 
 def pytest_collection_finish():
-    """The libraries' million objects stay to the end, so the collector need not visit them."""
+    """The libraries' million objects stay to the end, and looking for cycles in them is slow."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_sessionstart(session):

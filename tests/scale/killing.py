@@ -1,62 +1,92 @@
 """Kills runs at random moments, and resumes them until they finish.
 
-It is a program of its own so that it can fork, which saves starting Python for every run.
+It is a program of its own so that it can fork, which saves starting Python for every run. A moment
+is a number of function calls, not of seconds, so a busy machine makes no difference.
 """
 
 import os
 import random
 import signal
 import sys
-import time
+import threading
 import traceback
 from functools import partial
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import specimens
 from jobs import CUBE, HUNG, network, questions
 
 import conefold as cf
 from conefold.formats import resuming
 from conefold.formats.parquet import columns
-from conefold.search import tasks, walker
+from conefold.search import tasks
 
-columns._GROUP_BYTES, walker._STRETCH, tasks._POLL = 100_000, 5e-4, 2e-3
+columns._GROUP_BYTES, tasks._POLL = 100_000, 1e-3
 resuming.Checkpoint.is_due = True
 NET = network(3, 12, 12, 12, 2, make=specimens.integer)
+STEPS = 900  # in a stretch, of which a search then takes dozens
+MOST_CALLS = 4000  # enough for a checkpoint or two
 
 
-def in_child(call):
-    if not (child := os.fork()):
-        try:
-            call()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
-    return child
+def die_after(n_calls):
+    calls = count()
+    sys.setprofile(lambda *_: next(calls) < n_calls or os.kill(os.getpid(), signal.SIGKILL))
+
+
+def doom(rng):
+    """Die soon after some checkpoint that shows progress, or now and then soon after the start.
+
+    Workers wait for a checkpoint after each stretch, so that no run is over too soon for that.
+    """
+    write, hand_in = resuming.Checkpoint.write, tasks.Search._hand_in
+    places, is_saved, n_places = set(), threading.Event(), rng.choice([0, 2, 3, 4])
+
+    def writing(self, bookmark, arrays):
+        write(self, bookmark, arrays)
+        places.add(bookmark)
+        is_saved.set()
+        if len(places) == n_places and not sys.getprofile():
+            die_after(rng.randrange(MOST_CALLS))
+
+    def pacing(self, walker, *found):
+        if self._job.guides is None:  # not a visit to regions that are being written
+            is_saved.wait()
+            is_saved.clear()
+            walker._state.steps = STEPS
+        return hand_in(self, walker, *found)
+
+    resuming.Checkpoint.write, tasks.Search._hand_in = writing, pacing
+    if not n_places:
+        die_after(rng.randrange(2 * MOST_CALLS))
+
+
+def run_doomed(call, seed):
+    """The exit code of a process that makes the call."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        signal.alarm(HUNG)
+        doom(rng := random.Random(seed))
+        call(workers=rng.choice([1, 2, 5]))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
 
 
 def kill_until_done(call, checkpoint, rng):
-    """The number of kills that came after a run had got further than the one before."""
-    n_kills, before, patience = 0, None, 0.04
-    while True:
-        child = in_child(partial(call, workers=rng.choice([1, 2, 5])))
-        patience *= 1.5  # so that it ends, however slow the machine is
-        time.sleep(rng.uniform(0, patience))
-        os.kill(child, signal.SIGKILL)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if code != -signal.SIGKILL:
-            assert code == 0
-            return n_kills
-        after = checkpoint.read_bytes() if checkpoint.exists() else None
-        n_kills, patience = (
-            (n_kills + 1, patience / 1.6) if after != before else (n_kills, patience)
-        )
-        before = after
+    """The number of places at which runs were killed."""
+    places = set()
+    while code := run_doomed(call, rng.random()):
+        assert code == -signal.SIGKILL
+        if checkpoint.exists():
+            places.add(np.load(checkpoint)[resuming._KEY].tobytes())
+    return len(places)
 
 
 def main(folder):
-    signal.alarm(4 * HUNG)
     rng, jobs = random.Random(0), questions(NET, CUBE)
     for name in ("regions", "level", "union"):
         whole, path = folder / "whole.parquet", folder / f"{name}.parquet"
@@ -65,10 +95,10 @@ def main(folder):
         print(kill_until_done(partial(jobs[name].write, path, resume=True), checkpoint, rng))
         assert path.read_bytes() == whole.read_bytes(), name
         assert not checkpoint.parent.exists()
-    net, checkpoint = network(3, 20, 20, 20, 1), folder / "count"
-    count, expected = partial(cf.count_regions, net, checkpoint=checkpoint), cf.count_regions(net)
-    print(kill_until_done(count, checkpoint, rng))
-    assert count(timeout=0) == expected
+    net, checkpoint = network(3, 10, 10, 10, 1), folder / "count"
+    call, expected = partial(cf.count_regions, net, checkpoint=checkpoint), cf.count_regions(net)
+    print(kill_until_done(call, checkpoint, rng))
+    assert call(timeout=0) == expected
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ def test_exact_arithmetic_travels(client):
 
 
 def test_a_long_task_is_split_and_the_job_is_sent_once(client, monkeypatch):
+    client.wait_for_workers(2, HUNG)  # one may have been killed
     submit, sent = client.submit, []
     monkeypatch.setattr(client, "submit", lambda *a, **k: sent.append(a) or submit(*a, **k))
     with distributed.get_task_stream(client=client) as stream:

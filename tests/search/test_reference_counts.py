@@ -36,7 +36,7 @@ COUNTS = {
 }
 DEGENERATE = [name for name in COUNTS if name.startswith("degenerate")]
 # These have too many dimensions for vertices, or take long with the slower kind of cell.
-ONE_KIND = ("-deep", "-mnist", "solid-random", "solid-bunny", "lunar-8", "wide-20", "square-8")
+ONE_KIND = ("-deep", "-mnist", "-random", "-bunny", "-prop1", "lunar-8", "square-8", "wide-20")
 
 
 @pytest.mark.parametrize("name", COUNTS)
