@@ -22,7 +22,7 @@ def random_network(*widths):
     return cf.Network.from_arrays(weights, [rng.normal(0, 0.2, m) for m in widths[1:]])
 
 
-MEDIUM = random_network(3, 16, 16, 16, 3)
+MEDIUM = random_network(3, 16, 15, 16, 3)
 ENDLESS = {"vertices": random_network(4, 200, 200, 200, 2), "simplex": random_network(300, 300, 2)}
 
 
@@ -43,7 +43,7 @@ def wait_for_workers_to_end():
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
 def test_workers_change_nothing(cell):
     alone, *others = (cf.regions(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, 2, 7))
-    assert len(alone) > 4_000
+    assert len(alone) > 5_000
     for shared in others:
         assert np.array_equal(alone.patterns, shared.patterns)
         assert np.array_equal(np.vstack(alone.vertices()), np.vstack(shared.vertices()))
