@@ -1,12 +1,13 @@
 """Points, segments and triangles that tile the pieces of a boundary."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from conefold.arrays import Floats, Integers
 from conefold.search.records import starts_of
+
+_BLOCK = 4096  # pieces, whose arrays stay in the cache
 
 
 class Tiling(NamedTuple):
@@ -21,18 +22,28 @@ def tile(points: Floats, counts: Integers, normals: Floats) -> Tiling:
     `points` (points, dimension) are the corners of each piece in turn, `counts` (pieces,) of them,
     in order around it. A polygon becomes a fan of triangles.
     """
-    dimension = points.shape[1]
-    n_faces = np.maximum(counts - dimension + 1, 0)
-    owners = np.repeat(np.arange(len(counts)), n_faces)
-    faces = starts_of(counts)[owners, None] + np.arange(dimension)
-    faces[:, 1:] += (np.arange(len(owners)) - starts_of(n_faces)[owners])[:, None]
+    dimension, starts = points.shape[1], starts_of(counts)
+    ends = starts_of(np.maximum(counts - dimension + 1, 0))
+    whole = Tiling(
+        np.empty((ends[-1], dimension), np.int64),
+        np.repeat(np.arange(len(counts)), np.diff(ends)),
+        np.empty(len(counts)),
+    )
+    for first in range(0, len(counts), _BLOCK):
+        last = min(first + _BLOCK, len(counts))
+        rows = slice(ends[first], ends[last])
+        owners = whole.owners[rows]
+        apexes, steps = starts[owners], np.arange(rows.start, rows.stop) - ends[owners]
+        faces = np.stack([apexes, *(apexes + steps + k for k in range(1, dimension))])
 
-    # A whole piece turns one way, so its large triangles decide for its thin ones.
-    parts = vector_areas(points, faces).T
-    areas = np.column_stack([np.bincount(owners, part, len(counts)) for part in parts])
-    backwards = (np.einsum("ij,ij->i", areas, normals) < 0)[owners]
-    faces[backwards] = faces[backwards, ::-1]
-    return Tiling(faces, owners, np.linalg.norm(areas, axis=1))
+        # A whole piece turns one way, so its large triangles decide for its thin ones.
+        own = np.ascontiguousarray(points[starts[first] : starts[last]].T)
+        parts = _vector_areas(own.take(faces - starts[first], axis=1))
+        areas = np.stack([np.bincount(owners - first, part, last - first) for part in parts])
+        backwards = np.sum(areas * normals[first:last].T, axis=0) < 0
+        whole.faces[rows] = np.where(backwards[owners - first], faces[::-1], faces).T
+        whole.sizes[first:last] = np.linalg.norm(areas, axis=0)
+    return whole
 
 
 def vector_areas(points: Floats, faces: Integers) -> Floats:
@@ -41,10 +52,15 @@ def vector_areas(points: Floats, faces: Integers) -> Floats:
     >>> vector_areas(np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]]), np.array([[0, 1, 2]])).tolist()
     [[0.0, 0.0, 0.5]]
     """
-    dimension = points.shape[1]
-    if dimension == 1:
-        return np.ones((len(faces), 1))
-    first, *others = (points.take(corner, axis=0) for corner in faces.T)
-    edges = [other - first for other in others]
-    normals = edges[0][:, ::-1] * [1.0, -1.0] if dimension == 2 else np.cross(*edges)
-    return np.asarray(normals / math.factorial(dimension - 1))
+    return _vector_areas(np.ascontiguousarray(points.T).take(faces.T, axis=1)).T
+
+
+def _vector_areas(corners: Floats) -> Floats:
+    """(dimension, faces) for corners (dimension, corners of a face, faces)."""
+    edges = corners[:, 1:] - corners[:, :1]
+    if len(corners) == 1:
+        return np.ones(corners.shape[1:])
+    if len(corners) == 2:
+        return np.stack([edges[1, 0], -edges[0, 0]])
+    (x, dx), (y, dy), (z, dz) = edges
+    return np.asarray(np.stack([y * dz - z * dy, z * dx - x * dz, x * dy - y * dx]) / 2)

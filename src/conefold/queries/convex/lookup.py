@@ -30,16 +30,32 @@ def first_occurrences(words: Words) -> Integers:
 
 def label_keys(keys: Words) -> tuple[Integers, Integers]:
     """Number the distinct hashes (n, 2) as they first occur: each row's number, and those rows."""
-    order = np.argsort(keys[:, 0])
-    differs = np.diff(keys[order], axis=0) != 0
-    if np.any(differs[:, 1] & ~differs[:, 0]):  # half a hash almost always tells them apart
-        order = np.lexsort(keys.T)
-        differs = np.diff(keys[order], axis=0) != 0
-    is_new = np.append(True, differs[:, 0] | differs[:, 1])[: len(keys)]
-    earliest = np.empty(len(keys), np.int64)
-    earliest[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
-    is_first = earliest == np.arange(len(keys))
-    return (np.cumsum(is_first) - 1)[earliest], np.flatnonzero(is_first)
+    rows = np.arange(len(keys))
+    earliest = _earliest_alike(keys[:, 0])
+    differs = keys.take(earliest, axis=0) != keys
+    mistaken = np.flatnonzero(differs[:, 0] | differs[:, 1])  # next to none
+    _, firsts, labels = np.unique(_as_keys(keys[mistaken]), return_index=True, return_inverse=True)
+    earliest[mistaken] = mistaken[firsts[labels]]
+    firsts = np.flatnonzero(earliest == rows)
+    rows[firsts] = np.arange(len(firsts))
+    return rows.take(earliest), firsts
+
+
+def _earliest_alike(hashes: Integers) -> Integers:
+    """(n,): for each hash, the first row with the same leading bits.
+
+    The other bits make way for the row's number, as sorting is four times as quick as argsort.
+    """
+    spare = (1 << len(hashes).bit_length()) - 1
+    ordered = hashes & ~spare
+    ordered |= np.arange(len(hashes))
+    ordered.sort()
+    order = ordered & spare
+    ordered -= order
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(hashes)])
+    earliest = np.empty_like(order)
+    earliest[order] = np.repeat(order[starts], np.diff(starts, append=len(hashes)))
+    return earliest
 
 
 def pair_off(keys: Words) -> Integers:
