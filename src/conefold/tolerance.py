@@ -14,6 +14,9 @@ NOISE = 8 * ROUNDOFF
 DOUBT = 2.0**20 * NOISE
 """A value beyond DOUBT times its layer's scale has a sure sign, so its noise is not worked out."""
 
+SLACK = 2.0**4 * NOISE
+"""Linear bounds take a unit as straight once it bends by less than SLACK times their scale."""
+
 MEMBERSHIP = 2.0**7 * NOISE
 """How far outside a set a point may be, relative to its size, for `contains` to accept it."""
 

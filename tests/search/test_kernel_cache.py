@@ -14,7 +14,7 @@ from conefold.search.bundles import Bundle
 from conefold.search.kernels import kernel
 
 if sys.argv[1]:
-    entries._fingerprint = lambda: sys.argv[1]
+    entries.fingerprint = lambda: sys.argv[1]
 
 class Pair(NamedTuple):
     values: np.ndarray

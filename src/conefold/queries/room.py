@@ -50,8 +50,8 @@ class Watch:
         held = standing.n_bytes
         if held < self._next_look:
             return
-        self._next_look, room = 1.1 * held, free_memory() + held
-        needed = _PEAK * held
+        needed, room = _PEAK * held, free_memory() + held
+        self._next_look = max(1.1 * held, room / 64 / _PEAK)
         if room > needed > room / 64 and standing.unfinished:
             each = needed / standing.n_records
             sizer = self._sizer = self._sizer or Sizer(self._job)

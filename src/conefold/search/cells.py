@@ -116,6 +116,12 @@ def reach(cell: Cell, maps: Maps, depth: int) -> float:
 
 
 @_by_kind
+def list_corners(cell: Cell, maps: Maps, depth: int, corners: Floats) -> int:
+    """Put a bounded cell's vertices in `corners`; return how many, or 0 if that cannot be done."""
+    raise NotImplementedError
+
+
+@_by_kind
 def span(cell: Bounded, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
     """Lanes of lower and of upper bounds on a bounded cell, for 16 `planes` from `unit` on."""
     raise NotImplementedError

@@ -17,9 +17,16 @@ def record_classes(cell: Cell, maps: Maps, records: Records, depth: int, stage: 
     lead_with_class(cell, maps, depth, _favourite(cell, maps, depth))
     n_contenders = _list_contenders(cell, maps, records, depth)
     wants_parts = records.state.goal == Goal.CLASS_CELLS
+    is_duel = n_contenders == 2 and not wants_parts
     for index in range(n_contenders if n_contenders > 1 or wants_parts else 0):
-        lead_with_class(cell, maps, depth, records.contenders[index])
+        if index or maps.state.leader != records.contenders[0]:
+            lead_with_class(cell, maps, depth, records.contenders[index])
         bottom = cut_by_leads(cell, maps, depth)
+        if is_duel and index == 0 and _is_parted(maps, records, depth, bottom):
+            list_wanted_facets(cell, maps, records, bottom, maps.leads)
+            facet, other = maps.cuts[depth], records.contenders[1]
+            write(cell, maps, records, bottom, maps.leads, facet, other, Seen.ONCE)
+            break
         if not _leader_wins(maps):
             continue
         if wants_parts:
@@ -53,6 +60,13 @@ def _list_contenders(cell: Cell, maps: Maps, records: Records, depth: int) -> in
         ):
             n_contenders += 1
     return n_contenders
+
+
+@inline
+def _is_parted(maps: Maps, records: Records, depth: int, bottom: int) -> bool:
+    """Whether the lead over the other contender made the only cut. Then that is the only border."""
+    lead = maps.stages.table[maps.leads].start + records.contenders[1]
+    return bool(bottom == depth + 1 and maps.cuts[depth] == lead)
 
 
 @inline

@@ -52,6 +52,9 @@ def make_descents(n_units: int) -> Descents:
 
 def skip_at_random(cell: Cell, maps: Maps, thinning: Thinning, depth: int, stage: int) -> int:
     descents, state, here = thinning.descents, thinning.descents.state, thinning.trail.n_choices
+    hook = thinning.skip
+    if here < thinning.trail.n_given:
+        return int(call_hook(hook.code, cell, maps, hook.data, depth, stage))
     if here > state.n_choices:  # the first child of a new split
         unit, weight = maps.cuts[depth - 1], descents.weights[here - 1]
         descents.splits[unit] += weight
@@ -67,7 +70,6 @@ def skip_at_random(cell: Cell, maps: Maps, thinning: Thinning, depth: int, stage
     state.n_choices = here
     if descents.entered[here] != BOTH and descents.entered[here] != thinning.sides[here - 1]:
         return 1
-    hook = thinning.skip
     return int(call_hook(hook.code, cell, maps, hook.data, depth, stage)) if hook.code else 0
 
 

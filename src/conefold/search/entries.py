@@ -90,14 +90,17 @@ class _Announcer(event.Listener):  # type: ignore[misc]
             kept = isinstance(self._dispatcher._cache, _KernelCache)
             later = "later runs reuse it" if kept else "set NUMBA_CACHE_DIR to a folder to keep it"
             name = self._dispatcher.py_func.__name__
-            print(f"conefold: compiling the kernel {name}, in seconds; {later}", file=sys.stderr)
+            print(
+                f"conefold: compiling a kernel ({name}), which takes a few seconds; {later}",
+                file=sys.stderr,
+            )
 
     def on_end(self, ended: Any) -> None:
         """There is nothing to add."""
 
 
 @functools.cache
-def _fingerprint() -> str:
+def fingerprint() -> str:
     folder = Path(__file__).parent
     kernels = set(folder.rglob("*.py")) - {folder / f"{name}.py" for name in _DRIVERS}
     sources = [*sorted(kernels), folder.parent / "tolerance.py"]
@@ -109,7 +112,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _fingerprint()  # numba watches the entry's file alone
+        self._cache_file._source_stamp = fingerprint()  # numba watches the entry's file alone
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own version first imports its whole array library, which no kernel links to.

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 class Hook(NamedTuple):
     code: int = 0  # 0 if there is no hook
     data: int = 0
+    follows: int = 0  # 1 if it must see the cells on the way to a task as well
 
 
 def _call_hook(

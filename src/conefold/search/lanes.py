@@ -39,7 +39,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, count: int
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
-    first = builder.insert_element(ir.VectorType(_DOUBLE, count)(None), value, _INT32(0))
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
 
@@ -64,6 +64,8 @@ def _typed(emit: Callable[..., Any], operands: tuple[Any, ...], result: Any = No
 def _loader(count: int) -> Any:
     def load(typing: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if array == types.none:
+                return ir.VectorType(_DOUBLE, count)(None)
             return builder.load(_address(context, builder, signature, values, count), align=8)
 
         return LanesType(count)(array, index), generate
@@ -114,8 +116,11 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _exceeds(builder: Any, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(a.type.count))
-    return builder.zext(bits, _INT64)
+    return _as_bits(builder, builder.fcmp_ordered(">", a, b))
+
+
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), _INT64)
 
 
 def _multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
@@ -133,11 +138,32 @@ def _choose(typing: Any, bits: Any, a: Any, b: Any) -> Any:
     return lanes(types.int64, *(k if k == lanes else types.float64 for k in (a, b))), generate
 
 
+def _if_positive(typing: Any, test: Any, a: Any, b: Any) -> Any:
+    def emit(builder: Any, test: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", test, test.type(None)), a, b)
+
+    return _typed(emit, (test, a, b))
+
+
+def _lacking(typing: Any, word: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(_INT64, lanes.count)
+        wanted, held = _broadcast(builder, values[0], lanes.count), builder.bitcast(values[1], kind)
+        missing = builder.and_(wanted, builder.not_(held))
+        further = builder.and_(missing, builder.sub(missing, kind([1] * lanes.count)))
+        tests = (builder.icmp_unsigned("!=", it, kind(None)) for it in (missing, further))
+        bits = [_as_bits(builder, test) for test in tests]
+        return context.make_tuple(builder, signature.return_type, bits)
+
+    return types.UniTuple(types.int64, 2)(types.int64, lanes), generate
+
+
 def _magnitude(typing: Any, a: Any) -> Any:
     return _typed(lambda builder, vector: _call(builder, "fabs", vector), (a,))
 
 
 # load8(array, index) reads 8 floats along the last axis; `index` is an integer or a tuple of them.
+# In place of an array, None reads as zeros.
 load4, load8, load16 = _loader(4), _loader(8), _loader(16)
 zeros4, zeros8, zeros16 = _zeros(4), _zeros(8), _zeros(16)
 store = intrinsic(_store)  # store(array, index, lanes)
@@ -145,6 +171,7 @@ store = intrinsic(_store)  # store(array, index, lanes)
 multiply_add = intrinsic(_multiply_add)  # a·b + c
 magnitude = intrinsic(_magnitude)
 choose = intrinsic(_choose)  # choose(bits, a, b): a in the lanes whose bit is set, else b
+if_positive = intrinsic(_if_positive)  # if_positive(test, a, b): a where test > 0, else b
 plus = _pairwise(_add)
 minus = _pairwise(lambda builder, a, b: builder.fsub(a, b))
 over = _pairwise(lambda builder, a, b: builder.fdiv(a, b))
@@ -152,6 +179,9 @@ times = _pairwise(lambda builder, a, b: builder.fmul(a, b))
 larger = _pairwise(_larger)
 smaller = _pairwise(_smaller)
 exceeds = _pairwise(_exceeds, types.int64)  # a bit set: the lanes in which a > b
+# lacking(word, lanes), for lanes read from words: those that lack one of its bits, and two.
+lacking = intrinsic(_lacking)
 
 total = _reduction(_add)
 largest = _reduction(_larger)
+smallest = _reduction(_smaller)

@@ -37,6 +37,8 @@ def _fill_leads(cell: Cell, maps: Maps, depth: int, leader: int, n_leads: int) -
     leads.stop, leads.stop_word = leads.start + n_leads, (leads.start + n_leads + 63) >> 6
     for word in range(leads.start >> 6, leads.stop_word):
         maps.stages.cuts[word] = -1 if word < leads.stop >> 6 else bit(leads.stop) - 1
+    if not len(maps.conditions.starts):  # a class's lead over itself is known to be zero
+        maps.stages.cuts[(leads.start + leader) >> 6] ^= bit(leader)
     for lead in range(n_leads):
         plus, minus = maps.terms[0, lead], maps.terms[1, lead]
         for row in range(maps.dimension + 1):

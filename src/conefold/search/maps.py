@@ -38,6 +38,17 @@ from conefold.tolerance import DOUBT
 # `vertex`, which may be a copy of an `original`.
 _STATE = fields("noise_known leader stop n_close_calls asked vertex original")
 NEW_STAGE, NEW_VERTEX = -1, -2  # in place of a unit that is asked about
+_SETTLED, _UNSETTLED = 1, 2
+_LARGEST_HEAD_START = 2**22  # numbers
+
+
+class HeadStart(NamedTuple):
+    """What settled units add to the next stage, which is the same for all cells of their stage."""
+
+    sums: Floats  # like `Maps.planes`
+    above: Words  # the settled units that were on
+    is_current: Integers  # (stages,)
+    is_kept: int  # 0 if the planes are too large to hold twice, and `sums` is the same array
 
 
 class Maps(NamedTuple):
@@ -54,11 +65,14 @@ class Maps(NamedTuple):
     doubt: Floats  # (stages,): a value beyond this has a sure sign
     above: Words  # the units that are positive somewhere on the cell
     below: Words  # the units that are negative somewhere on it
+    unsettled: Words  # the units whose signs were open when the cell entered their stage
     zeros: Words  # the units that vanish on the face that was last looked at
     cuts: Integers  # (depth,): the unit that cut at each depth; depth 0 is the wall at infinity
     terms: Integers  # (2, leads): each lead is the first of two units less the second
     summit: Floats  # (dimension + 1,): where the plane that was last maximised is highest
     feed: Feed
+    unbent: Feed  # the planes themselves, which will do where a stage passes nothing on when off
+    head_start: HeadStart
     referee: Integers  # (2,): the code and data of the hook that makes signs exact, or zeros
     state: Any
 
@@ -88,6 +102,8 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
     state.noise_known = FIRST
     doubt = buffer(len(stages.table))
     doubt[:] = DOUBT
+    feed, is_kept = make_feed(stages, dimension + 1), planes.size <= _LARGEST_HEAD_START
+    sums = make_planes(stages, dimension + 1) if is_kept else planes
     return Maps(
         stages,
         layout.conditions or make_conditions(),
@@ -101,10 +117,13 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
         integers(len(stages.cuts)),
         integers(len(stages.cuts)),
         integers(len(stages.cuts)),
+        integers(len(stages.cuts)),
         integers(capacity.depth),
         integers(2, last.stop - last.start),
         buffer(dimension + 1),
-        make_feed(stages, dimension + 1),
+        feed,
+        Feed(planes, feed.live, in_place=1),
+        HeadStart(sums, integers(len(stages.cuts)), integers(len(stages.table) + 1), int(is_kept)),
         integers(2),
         state,
     )
@@ -113,33 +132,64 @@ def make_maps(chart: Chart, layout: Layout, capacity: Capacity) -> Maps:
 @inline
 def compute_stage(maps: Maps, stage: int) -> None:
     """Work out the stage's planes from those of the stage before, and their signs."""
-    n_live, entry = gather_inputs(maps, stage), maps.stages.table[stage]
-    multiply(maps.stages, stage, maps.feed, n_live, maps.dimension + 1, maps.planes)
-    peak = zeros16()
+    stages, head_start, n_rows = maps.stages, maps.head_start, maps.dimension + 1
+    feed = _bend(maps, stage - 1) if stages.table[stage - 1].leaks else maps.unbent
+    if not _has_head_start(maps, stage):
+        n_live = _list_live(maps, stage - 1, _SETTLED)
+        multiply(stages, stage, feed, n_live, n_rows, head_start.sums, None)
+    n_live = _list_live(maps, stage - 1, _UNSETTLED)
+    multiply(stages, stage, feed, n_live, n_rows, maps.planes, head_start.sums)
+    head_start.is_current[stage], head_start.is_current[stage + 1] = head_start.is_kept, 0
+
+    entry, peak = stages.table[stage], zeros16()
     for unit in range(entry.start, entry.stop, PANEL):
-        constants = plus(
-            load16(maps.planes, (maps.dimension, unit)), load16(maps.stages.bias, unit)
-        )
+        constants = plus(load16(maps.planes, (maps.dimension, unit)), load16(stages.bias, unit))
         store(maps.planes, (maps.dimension, unit), constants)
-        for row in range(maps.dimension + 1):
+        for row in range(n_rows):
             peak = larger(peak, magnitude(load16(maps.planes, (row, unit))))
     maps.doubt[stage] = max(maps.doubt[stage - 1], DOUBT * largest(peak))
     maps.state.noise_known = min(maps.state.noise_known, stage - 1)
 
 
 @inline
+def _has_head_start(maps: Maps, stage: int) -> bool:
+    """Whether the sums still hold. A sign that was imposed from outside may have unsettled them."""
+    before, changed = maps.stages.table[stage - 1], 1 - maps.head_start.is_current[stage]
+    for word in range(before.start >> 6, before.stop_word):
+        above = maps.above[word] & ~maps.unsettled[word]
+        changed |= above ^ maps.head_start.above[word]
+        maps.head_start.above[word] = above
+    return bool(changed == 0)
+
+
+@inline
 def gather_inputs(maps: Maps, stage: int) -> int:
     """Fill the feed of `stage` with the bent planes before it, and return how many are live."""
-    before, n_live = maps.stages.table[stage - 1], 0
-    for unit in range(before.start, before.stop, PANEL):
+    _bend(maps, stage - 1)
+    return _list_live(maps, stage - 1, _SETTLED | _UNSETTLED)
+
+
+@inline
+def _bend(maps: Maps, stage: int) -> Feed:
+    entry = maps.stages.table[stage]
+    for unit in range(entry.start, entry.stop, PANEL):
         gains = choose(maps.above[unit >> 6] >> (unit & 63), 1.0, load16(maps.stages.slope, unit))
         for row in range(maps.dimension + 1):
             bent = times(gains, load16(maps.planes, (row, unit)))
-            store(maps.feed.rows, (row, unit - before.start), bent)
-    for word in range(before.start >> 6, before.stop_word):
-        members = maps.above[word] | maps.stages.leaks[word]
+            store(maps.feed.rows, (row, unit - entry.start), bent)
+    return maps.feed
+
+
+@inline
+def _list_live(maps: Maps, stage: int, which: int) -> int:
+    """List in the feed those of the stage's units that pass something on; return how many."""
+    entry, n_live = maps.stages.table[stage], 0
+    for word in range(entry.start >> 6, entry.stop_word):
+        unsettled = maps.unsettled[word]
+        members = (unsettled if which & _UNSETTLED else 0) | (~unsettled if which & _SETTLED else 0)
+        members &= maps.above[word] | maps.stages.leaks[word]
         while members:
-            maps.feed.live[n_live] = 64 * word + lowest(members) - before.start
+            maps.feed.live[n_live] = 64 * word + lowest(members) - entry.start
             members = without_lowest(members)
             n_live += 1
     return n_live

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _CACHE_LINE = 64
+_HUGE_PAGE, _SLAB = 2**21, 2**24  # bytes
 
 
 class Capacity(NamedTuple):
@@ -46,6 +47,28 @@ def buffer(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     raw = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Store:
+    """Copies of many small arrays, side by side in a few large ones.
+
+    NumPy asks for huge pages only for a large array, and those are five times as quick to fill.
+    """
+
+    def __init__(self) -> None:
+        self._free, self._n_copied = np.empty(0, np.uint8), 0
+
+    def copy(self, array: NDArray[Any]) -> NDArray[Any]:
+        size = round_up(array.nbytes, _CACHE_LINE)
+        self._n_copied += size
+        if not size or self._n_copied < _HUGE_PAGE // 4:
+            return array.copy()
+        if size > len(self._free):
+            raw = np.empty(max(size, _SLAB) + 2 * _HUGE_PAGE, np.uint8)
+            self._free = raw[-raw.ctypes.data % _HUGE_PAGE : -_HUGE_PAGE]
+        copy = self._free[: array.nbytes].view(array.dtype).reshape(array.shape)
+        copy[...], self._free = array, self._free[size:]
+        return copy
 
 
 def integers(*shape: int) -> NDArray[np.int64]:

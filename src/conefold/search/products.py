@@ -11,7 +11,6 @@ from conefold.search.lanes import (
     multiply_add,
     store,
     times,
-    zeros4,
     zeros8,
     zeros16,
 )
@@ -25,7 +24,8 @@ class Feed(NamedTuple):
     """What one stage passes to the next. Units are counted from their stage's start."""
 
     rows: Floats  # (rows and spare rows, units): the planes after the bend
-    live: Integers  # the units whose planes are not zero
+    live: Integers  # the units whose planes are to be multiplied
+    in_place: int = 0  # 1 if `rows` holds all stages, and not just the one that feeds
 
 
 def make_feed(stages: Stages, n_rows: int) -> Feed:
@@ -40,39 +40,43 @@ def make_planes(stages: Stages, n_rows: int) -> Floats:
 
 @inline
 def multiply(
-    stages: Stages, stage: int, feed: Feed, n_live: int, n_rows: int, planes: Floats
+    stages: Stages, stage: int, feed: Feed, n_live: int, n_rows: int, planes: Floats, addend: Any
 ) -> None:
-    """Set the stage's part of the first `n_rows` of `planes` to feed · weights."""
+    """Set the stage's part of the first `n_rows` of `planes` to feed · weights + addend.
+
+    `addend` is an array like `planes`, or None.
+    """
     if stages.table[stage].sparse:
-        _multiply_sparse(stages, stage, feed, n_live, n_rows, planes)
+        _multiply_sparse(stages, stage, feed, n_live, n_rows, planes, addend)
         return
     row = 0
     while row < n_rows:
         left = n_rows - row
         if left <= 3:
-            _multiply_three(stages, stage, feed, n_live, row, planes)
+            _multiply_three(stages, stage, feed, n_live, row, planes, addend)
             row += 3
         elif left == 4 or left == 7 or left == 8:
-            _multiply_many(stages, stage, feed, n_live, row, planes, False)
+            _multiply_many(stages, stage, feed, n_live, row, planes, addend, False)
             row += 4
         else:
-            _multiply_many(stages, stage, feed, n_live, row, planes, True)
+            _multiply_many(stages, stage, feed, n_live, row, planes, addend, True)
             row += 6
 
 
 @inline
 def _multiply_three(
-    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats
+    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats, addend: Any
 ) -> None:
     """Three rows, a panel at a time. In this order, it all just fits AVX2's registers."""
-    entry, before = stages.table[stage], stages.table[stage - 1]
+    entry, before, rows = stages.table[stage], stages.table[stage - 1], feed.rows
+    shift = feed.in_place * before.start
     for offset in range(0, entry.stop - entry.start, PANEL):
         panel, unit = entry.weights + offset * (before.stop - before.start), entry.start + offset
-        first = second = third = fourth = (zeros4(), zeros4(), zeros4())
+        first, second = _load_three(addend, row, unit), _load_three(addend, row, unit + 4)
+        third, fourth = _load_three(addend, row, unit + 8), _load_three(addend, row, unit + 12)
         for index in range(n_live):
-            source = feed.live[index]
-            inputs = feed.rows[row, source], feed.rows[row + 1, source], feed.rows[row + 2, source]
-            at = panel + PANEL * source
+            source, at = shift + feed.live[index], panel + PANEL * feed.live[index]
+            inputs = rows[row, source], rows[row + 1, source], rows[row + 2, source]
             first = _add_three(first, inputs, load4(stages.weights, at))
             second = _add_three(second, inputs, load4(stages.weights, at + 4))
             third = _add_three(third, inputs, load4(stages.weights, at + 8))
@@ -81,6 +85,15 @@ def _multiply_three(
         _store_three(planes, row, unit + 4, second)
         _store_three(planes, row, unit + 8, third)
         _store_three(planes, row, unit + 12, fourth)
+
+
+@inline
+def _load_three(addend: Any, row: int, unit: int) -> Any:
+    return (
+        load4(addend, (row, unit)),
+        load4(addend, (row + 1, unit)),
+        load4(addend, (row + 2, unit)),
+    )
 
 
 @inline
@@ -101,17 +114,29 @@ def _store_three(planes: Floats, row: int, unit: int, sums: Any) -> None:
 
 @inline
 def _multiply_many(
-    stages: Stages, stage: int, feed: Feed, n_live: int, row: int, planes: Floats, six: bool
+    stages: Stages,
+    stage: int,
+    feed: Feed,
+    n_live: int,
+    row: int,
+    planes: Floats,
+    addend: Any,
+    six: bool,
 ) -> None:
     """Four or six rows, half a panel at a time."""
     entry, before = stages.table[stage], stages.table[stage - 1]
+    shift = feed.in_place * before.start
     for offset in range(0, entry.stop - entry.start, PANEL // 2):
         half, unit = offset & (PANEL // 2), entry.start + offset
         panel = entry.weights + (offset - half) * (before.stop - before.start) + half
-        first = second = third = fourth = fifth = sixth = zeros8()
+        first, second = load8(addend, (row, unit)), load8(addend, (row + 1, unit))
+        third, fourth = load8(addend, (row + 2, unit)), load8(addend, (row + 3, unit))
+        fifth = sixth = zeros8()
+        if six:
+            fifth, sixth = load8(addend, (row + 4, unit)), load8(addend, (row + 5, unit))
         for index in range(n_live):
-            source = feed.live[index]
-            weights = load8(stages.weights, panel + PANEL * source)
+            source = shift + feed.live[index]
+            weights = load8(stages.weights, panel + PANEL * feed.live[index])
             first = multiply_add(feed.rows[row, source], weights, first)
             second = multiply_add(feed.rows[row + 1, source], weights, second)
             third = multiply_add(feed.rows[row + 2, source], weights, third)
@@ -130,14 +155,16 @@ def _multiply_many(
 
 @kernel
 def _multiply_sparse(
-    stages: Stages, stage: int, feed: Feed, n_live: int, n_rows: int, planes: Floats
+    stages: Stages, stage: int, feed: Feed, n_live: int, n_rows: int, planes: Floats, addend: Any
 ) -> None:
     entry, before = stages.table[stage], stages.table[stage - 1]
+    shift = feed.in_place * before.start
     for row in range(n_rows):
         for unit in range(entry.start, entry.stop, PANEL):
-            store(planes, (row, unit), zeros16())
+            store(planes, (row, unit), load16(addend, (row, unit)))
         for index in range(n_live):
-            source, value = before.start + feed.live[index], feed.rows[row, feed.live[index]]
+            source = before.start + feed.live[index]
+            value = feed.rows[row, shift + feed.live[index]]
             if value != 0:
                 for at in range(stages.pointers[source], stages.pointers[source + 1]):
                     planes[row, stages.targets[at]] += value * stages.weights[at]

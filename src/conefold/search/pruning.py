@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 from conefold.search.cells import Cell, highest, reach
+from conefold.search.digests import Digests, condense, inherit, make_digests, stays_behind
 from conefold.search.kernels import inline, kernel
 from conefold.search.maps import Maps
 from conefold.search.relaxation import Relaxation, make_relaxation, relax
@@ -28,24 +29,36 @@ _TRIES = 2  # with better tilts each time
 class Pruner(NamedTuple):
     relaxation: Relaxation
     tail: Tail
+    digests: Digests
 
 
-def make_pruner(maps: Maps, layout: Layout) -> Pruner:
+def make_pruner(maps: Maps, layout: Layout, has_corners: bool) -> Pruner:
     """With many more loose units than dimensions, bounds cost much and hardly ever succeed."""
-    return Pruner(make_relaxation(maps, 16 + 8 * maps.dimension), make_tail(layout))
+    tail = make_tail(layout)
+    digests = make_digests(maps, tail, has_corners)
+    return Pruner(make_relaxation(maps, 16 + 8 * maps.dimension), tail, digests)
 
 
 def skip_cell(cell: Cell, maps: Maps, pruner: Pruner, depth: int, stage: int) -> int:
     if stage > FIRST and maps.cuts[depth - 1] < maps.stages.table[stage].start:
         return 0  # the cell is as it was in the stage before, and so are its bounds
-    relaxation, furthest = pruner.relaxation, reach(cell, maps, depth)
-    if furthest == math.inf or not relax(cell, maps, relaxation, depth, stage, pruner.tail.stage):
-        return 0
-    guess_scores(maps, relaxation, pruner.tail)
-    margin = DOUBT * furthest * relaxation.state.peak
+    relaxation, tail, heading = pruner.relaxation, pruner.tail, pruner.digests.headings[depth]
+    if inherit(cell, maps, tail, pruner.digests, depth):
+        furthest, peak = heading.reach, heading.peak
+    else:
+        furthest = reach(cell, maps, depth)
+        if furthest == math.inf or not relax(cell, maps, relaxation, depth, stage, tail.stage):
+            return 0
+        guess_scores(maps, relaxation, tail)
+        peak = relaxation.state.peak
+    margin = DOUBT * furthest * peak
     if len(maps.conditions.starts):
-        return int(_meets_no_condition(cell, maps, pruner, depth, stage, margin))
-    return int(_has_one_winner(cell, maps, pruner, depth, stage, margin))
+        skips = _meets_no_condition(cell, maps, pruner, depth, stage, margin)
+    else:
+        skips = _has_one_winner(cell, maps, pruner, depth, stage, margin)
+    if not (skips or heading.exists):
+        condense(maps, relaxation, tail, pruner.digests, depth, furthest)
+    return int(skips)
 
 
 @inline
@@ -92,7 +105,7 @@ def _has_one_winner(
     return True
 
 
-@kernel
+@inline
 def _stays_below(
     cell: Cell,
     maps: Maps,
@@ -104,6 +117,22 @@ def _stays_below(
     mark: float,
 ) -> bool:
     """True only if the first score less the second is below `mark` on all of the cell."""
+    if pruner.digests.headings[depth].exists:
+        return stays_behind(maps, pruner.digests, depth, first, second, mark)
+    return _relaxed_stays_below(cell, maps, pruner, depth, stage, first, second, mark)
+
+
+@kernel
+def _relaxed_stays_below(
+    cell: Cell,
+    maps: Maps,
+    pruner: Pruner,
+    depth: int,
+    stage: int,
+    first: int,
+    second: int,
+    mark: float,
+) -> bool:
     relaxation, tail = pruner.relaxation, pruner.tail
     reset_tilts(relaxation)
     reset_tangents(maps, relaxation, tail)

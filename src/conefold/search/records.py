@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, Words
-from conefold.search.memory import Capacity, buffer, fields, integers
+from conefold.search.memory import Capacity, Store, buffer, fields, integers
 from conefold.search.stages import Layout
 
 Picks: TypeAlias = slice | Integers
@@ -72,7 +72,7 @@ class Records(NamedTuple):
     table: Any  # (records,)
     patterns: Words  # (records, words)
     zeros: Words  # (records, words or none): the units that vanish on a condition's thin face
-    points: Floats  # (points, dimension + 1): vertices end in 1 and rays in 0
+    points: Floats  # (points, dimension + 1): vertices end in 1 and rays in 0; 4 spare rows follow
     point_keys: Words  # (points, 2 or none)
     facets: Integers  # the units that are the facets; a record about one facet lists that first
     planes: Floats  # (facets, dimension + 1): their planes, positive inside the cell
@@ -141,7 +141,7 @@ def _ragged(counts: Integers, rows: Integers) -> Integers:
 
 
 def make_records(request: Request, dimension: int, layout: Layout, capacity: Capacity) -> Records:
-    n_records = 0 if request.goal == Goal.COUNT else 4096 * capacity.records
+    n_records = 0 if request.goal == Goal.COUNT else 8192 * capacity.records
     n_rows = 32 * n_records // (dimension + 1)
     n_facets = n_rows if request.facets or request.goal in (Goal.BORDERS, Goal.LEVEL_SET) else 0
     n_points = n_records if request.goal == Goal.EXTREMES else n_rows * request.vertices
@@ -153,7 +153,7 @@ def make_records(request: Request, dimension: int, layout: Layout, capacity: Cap
         buffer(n_records, dtype=_RECORD),
         integers(n_records, n_words),
         integers(n_records, n_words * (request.goal == Goal.CONDITIONS)),
-        buffer(n_points, dimension + 1),
+        buffer(n_points + 4, dimension + 1)[:n_points],
         integers(n_points, 2 * request.keys),
         integers(n_facets),
         buffer(n_facets, dimension + 1),
@@ -164,11 +164,12 @@ def make_records(request: Request, dimension: int, layout: Layout, capacity: Cap
     )
 
 
-def drain(records: Records) -> Batch:
+def drain(records: Records, store: Store | None = None) -> Batch:
     """Empty the buffers, and return the records of the regions that are finished."""
     state = records.state
     sure = map(slice, (state.sure_records, state.sure_points, state.sure_facets))
-    batch = Batch.join([Batch(*records[:8]).part(*sure)])  # joining copies
+    found = Batch(*records[:8]).part(*sure)
+    batch = Batch._make(map(store.copy if store else np.copy, found))
     state.n_records = state.n_points = state.n_facets = 0
     state.sure_records = state.sure_points = state.sure_facets = 0
     return batch

@@ -138,7 +138,7 @@ def _pass_on(maps: Maps, relaxation: Relaxation, stage: int) -> bool:
     n_live = _bend(maps, relaxation, stage - 1)
     if n_live < 0:
         return False
-    multiply(stages, stage, relaxation.feed, n_live, size + 1 + n_old, forms)
+    multiply(stages, stage, relaxation.feed, n_live, size + 1 + n_old, forms, None)
     for index in range(n_old, state.n_loose):
         unit = relaxation.loose[index].unit
         spread(stages, stage, unit, relaxation.spans[LIFT, unit], forms, size + 1 + index)

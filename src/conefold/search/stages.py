@@ -29,8 +29,8 @@ PANEL = 16  # dense weights are stored in strips of this many units, each strip 
 _LARGEST_TAIL = 2**24
 
 # `start` and `stop` bound the stage's units, and `stop_word` its words. Dense weights begin at
-# `weights`.
-_STAGE = fields("start stop stop_word weights sparse")
+# `weights`. It `leaks` if any of its units does.
+_STAGE = fields("start stop stop_word weights sparse leaks")
 
 
 class Stages(NamedTuple):
@@ -113,6 +113,7 @@ def make_layout(
     if scores:
         slopes.append(np.zeros(max(np.diff(conditions.starts)) if conditions else scores.n_outputs))
     table = _make_table([len(slope) for slope in slopes])
+    table["leaks"] = [slope.any() for slope in slopes]
 
     first, sizes, divisors = normalise_planes(chart.first)
     weights, biases = {}, {}
@@ -214,5 +215,6 @@ def _divide_rows(weight: Any, divisors: Floats) -> Any:
 
 
 def _in_panels(weight: Floats) -> Floats:
-    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0)))
+    padded = np.zeros((round_up(len(weight), PANEL), weight.shape[1]))
+    padded[: len(weight)] = weight
     return padded.reshape(-1, PANEL, weight.shape[1]).transpose(0, 2, 1).ravel()

@@ -94,7 +94,7 @@ class Workshop:
 
 def release() -> str:
     """A name for the code that makes the choices and lays out the records."""
-    return f"conefold {conefold.__version__} (kernels {entries._fingerprint()[:12]})"
+    return f"conefold {conefold.__version__} (kernels {entries.fingerprint()[:12]})"
 
 
 @functools.cache

@@ -27,14 +27,14 @@ from conefold.search.memory import buffer
 from conefold.search.relaxation import LEAST, MOST, Relaxation, chords_of
 from conefold.search.stages import PANEL, Layout
 
-_CHORD, _LIFT, _TANGENT, _FACTOR = 0, 1, 2, 3  # rows of `lines`
+CHORD, RISE, _TANGENT, _FACTOR = 0, 1, 2, 3  # rows of `lines`
 
 
 class Tail(NamedTuple):
     stage: int
     weights: Floats  # (scores + 1, units): the last row is zero, to subtract from a lone score
     bias: Floats  # (scores + 1,)
-    lines: Floats  # (4, units): the gains of a unit's chord and of a tangent, and working space
+    lines: Floats  # (4, units): a unit's chord and lift, a tangent's gain, and working space
     guesses: Floats  # (2, scores): about where each score lies, and how far it may be from there
 
 
@@ -58,8 +58,8 @@ def guess_scores(maps: Maps, relaxation: Relaxation, tail: Tail) -> None:
         loose, gains = chords_of(maps, least, most, unit)
         at, middle = unit - entry.start, times(plus(least, most), 0.5)
         lifts = choose(loose, multiply_add(times(gains, -1.0), most, most), 0.0)
-        store(lines, (_CHORD, at), gains)
-        store(lines, (_LIFT, at), lifts)
+        store(lines, (CHORD, at), gains)
+        store(lines, (RISE, at), lifts)
         store(lines, (_TANGENT, at), multiply_add(gains, middle, times(lifts, 0.5)))
         store(lines, (_FACTOR, at), times(gains, minus(most, middle)))
     for score in range(len(tail.bias) - 1):
@@ -106,9 +106,9 @@ def mix_scores(maps: Maps, relaxation: Relaxation, tail: Tail, first: int, secon
     entry, lines, lifted = maps.stages.table[tail.stage], tail.lines, zeros16()
     for at in range(0, entry.stop - entry.start, PANEL):
         weights = minus(load16(tail.weights, (first, at)), load16(tail.weights, (second, at)))
-        lifts = times(weights, load16(lines, (_LIFT, at)))
+        lifts = times(weights, load16(lines, (RISE, at)))
         gains = choose(
-            exceeds(0.0, lifts), load16(lines, (_TANGENT, at)), load16(lines, (_CHORD, at))
+            exceeds(0.0, lifts), load16(lines, (_TANGENT, at)), load16(lines, (CHORD, at))
         )
         store(lines, (_FACTOR, at), times(weights, gains))
         lifted = plus(lifted, larger(lifts, 0.0))

@@ -70,7 +70,7 @@ class Search:
 
         At the `deadline`, in `working_time`, it stops and sets `timed_out`.
         """
-        first, ledger = Walker(self._job), self._ledger
+        first, ledger = self._hire(), self._ledger
         opening = ledger.release()._replace(batches=[first.nothing()])
         if working_time() >= deadline:  # no worker begins, so the outcome is not left to a race
             deadline = -math.inf
@@ -100,6 +100,9 @@ class Search:
             yield
         finally:
             self._stop()
+
+    def _hire(self) -> Walker:
+        return Walker(self._job, hoards=self._ledger.window is None)
 
     def _spawn(self, work: Callable[..., None], *arguments: object) -> threading.Thread:
         def guarded() -> None:
@@ -133,7 +136,7 @@ class Search:
 
     def _work(self, walker: Walker | None) -> None:
         while self._await_task():
-            walker = walker or Walker(self._job)
+            walker = walker or self._hire()
             is_busy = self._take_task(walker)
             while is_busy:
                 n_leaves = walker.n_leaves

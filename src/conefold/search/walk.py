@@ -77,9 +77,10 @@ def advance(cell: Cell, maps: Maps, trail: Trail) -> bool:
 @inline
 def _can_skip(cell: Cell, maps: Maps, trail: Trail) -> bool:
     state, hook = trail.state, trail.skip
-    if not hook.code or state.stage == WALLS or state.n_choices < state.n_given:
+    is_new = state.n_choices >= state.n_given
+    if not hook.code or state.stage == WALLS or not (is_new or hook.follows):
         return False
-    return bool(call_hook(hook.code, cell, maps, hook.data, state.depth, state.stage))
+    return bool(call_hook(hook.code, cell, maps, hook.data, state.depth, state.stage)) and is_new
 
 
 @inline

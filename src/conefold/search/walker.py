@@ -27,6 +27,7 @@ from conefold.search.memory import (
     OutOfDepth,
     OutOfRecords,
     Stalled,
+    Store,
     TooThin,
     buffer,
     integers,
@@ -74,10 +75,14 @@ class Job:
 
 
 class Walker:
-    """Works through one task at a time, in short stretches."""
+    """Works through one task at a time, in short stretches.
 
-    def __init__(self, job: Job) -> None:
+    `hoards` says that all its records will be kept, so that they may as well share their memory.
+    """
+
+    def __init__(self, job: Job, hoards: bool = False) -> None:
         self._job, self.done = job, True
+        self._store = Store() if hoards else None
         self._n_close_calls = 0  # those from before the buffers last grew
         self._referee: Referee | None = None
         self._guides = integers(0, 0) if job.guides is None else np.array(job.guides, order="C")
@@ -115,7 +120,7 @@ class Walker:
         found = self._drain()
         if not self.done:
             ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
-            self._state.steps = int(np.clip(self._state.steps * min(ratio, 16), 1, 1 << 18))
+            self._state.steps = int(min(max(self._state.steps * min(ratio, 16), 1), 1 << 18))
         return found
 
     @property
@@ -186,18 +191,21 @@ class Walker:
             from conefold.search.exact import bounds, rationals
 
             self._referee = rationals.Referee(job.rationals, cell, self._maps)
-            self._maps.referee[:] = self._hook(bounds.referee, self._referee.evidence)
+            referee = self._hook(bounds.referee, self._referee.evidence)
+            self._maps.referee[:] = referee.code, referee.data
         skip = record = Hook()
         if job.request.goal == Goal.TASKS:  # recording a cell is a reason to search it no further
             skip = self._hook(record_region, self._records)
         elif job.request.goal != Goal.COUNT:
             record = self._hook(_RECORDERS[job.request.goal], self._records)
         if job.prunes and layout.tail is not None:
-            skip = self._hook(skip_cell, make_pruner(self._maps, layout))
+            has_corners = job.kind == "vertices"
+            skip = self._hook(skip_cell, make_pruner(self._maps, layout, has_corners))
+            skip = skip._replace(follows=int(has_corners))  # a cell inherits its parent's bounds
         sides, stages = integers(2, capacity.depth)
         if job.descents is not None:
             thinning = Thinning(job.descents, self._state, sides, skip, record, self._records)
-            skip = self._hook(skip_at_random, thinning)
+            skip = self._hook(skip_at_random, thinning)._replace(follows=skip.follows)
             record = self._hook(record_weights, thinning) if record.code else record
         self._trail = walk.Trail(self._state, sides, stages, self._guides, skip, record)
         self._arguments = [*self._bundles[:2], Bundle(self._trail)]
@@ -210,4 +218,4 @@ class Walker:
 
     def _drain(self) -> tuple[int, Batch]:
         n_regions, self._state.n_regions = int(self._state.n_regions), 0
-        return n_regions, drain(self._records)
+        return n_regions, drain(self._records, self._store)

@@ -19,6 +19,7 @@ from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 from conefold.arrays import Floats
 from conefold.errors import InputError
 from conefold.network import Layer
+from conefold.network.matrices import dense
 from conefold.search import bits
 from conefold.search.chart import Chart, Planes
 from conefold.search.exact.bounds import FAILED, Evidence
@@ -64,7 +65,7 @@ class Rationals:
         if self.embedding is not None:
             layers.insert(0, Layer(self.embedding.directions.T, self.embedding.origin))
         for layer in layers:
-            weights, scale = _whole(np.column_stack([_dense(layer), layer.bias]))
+            weights, scale = _whole(np.column_stack([dense(layer.weight), layer.bias]))
             planes = weights * _with_constant(planes) / scale
         return planes
 
@@ -86,7 +87,7 @@ class Rationals:
         slopes = [layer.slope for layer in (self.leading[-1], *self.later)]
         return [
             (
-                _whole(np.column_stack([_dense(layer), layer.bias])),
+                _whole(np.column_stack([dense(layer.weight), layer.bias])),
                 _whole(np.append(slope, 1.0)[None]),
             )
             for layer, slope in zip(self.later, slopes, strict=False)
@@ -209,10 +210,6 @@ def _through(
 
 def _dot(first: list[int], second: list[int]) -> int:
     return sum(a * b for a, b in zip(first, second, strict=True))
-
-
-def _dense(layer: Layer) -> Floats:
-    return layer.weight if isinstance(layer.weight, np.ndarray) else layer.weight.toarray()
 
 
 def _whole(values: Floats) -> tuple[fmpz_mat, fmpz]:

@@ -2,6 +2,7 @@
 
 from conefold.search.simplex.bounding import (
     highest,
+    list_corners,
     possible_signs,
     reach,
     span,
@@ -25,6 +26,7 @@ __all__ = [
     "enter_child",
     "find_zeros",
     "highest",
+    "list_corners",
     "list_facets",
     "make_cell",
     "next_cut",

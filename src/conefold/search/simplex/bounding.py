@@ -53,6 +53,11 @@ def reach(cell: SimplexCell, maps: Maps, depth: int) -> float:
 
 
 @inline
+def list_corners(cell: SimplexCell, maps: Maps, depth: int, corners: Floats) -> int:
+    return 0
+
+
+@inline
 def span(cell: SimplexCell, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
     """By interval arithmetic on the domain's box."""
     least = most = load16(planes, (maps.dimension, unit))

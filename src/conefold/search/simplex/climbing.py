@@ -2,17 +2,20 @@
 
 import math
 
-from conefold.search.bits import lowest
+from conefold.search.bits import lowest, without_lowest
 from conefold.search.kernels import inline, kernel
 from conefold.search.lanes import (
     exceeds,
+    if_positive,
     larger,
     largest,
     load8,
     magnitude,
     multiply_add,
+    over,
     plus,
     smaller,
+    smallest,
     store,
     times,
     total,
@@ -25,7 +28,7 @@ from conefold.search.simplex.tableau import FAR, LOWER, UPPER, SimplexCell, exch
 
 SIGN, LANDING, SUMMIT = 0, 1, 2  # how far to climb
 ENDLESS = 2  # in place of a sign
-_DISTANCE, _RISE, _FALL, _SCORE = 0, 1, 2, 3  # rows of `cell.work`
+_DISTANCE, _RISE, _FALL, _SCORE, _RATE, _UP, _DOWN = range(7)  # rows of `cell.work`
 
 
 @kernel
@@ -153,20 +156,40 @@ def _choose_row(
 ) -> tuple[int, float]:
     """The row that first stops the column's variable, or 0 for its own bound; and how far off."""
     best, step, merit = 0, cell.work[_RISE if rising else _FALL, column], -math.inf
-    step, sense = math.inf if step == FAR else step, 1.0 if rising else -1.0
-    nearest = math.inf
-    for row in range(1, depth):  # with no branch, as the winner cannot be predicted
-        variable, rate = cell.names[level, maps.dimension + row], cell.table[level, row, column]
-        bound = cell.bounds[int((rate > 0) == rising), variable]
-        distance = max((bound - cell.values[level, variable]) / (sense * rate), 0.0)
-        distance = cell.work[_DISTANCE, row] = distance if rate != 0 else math.inf
-        nearest = min(nearest, distance)
-    for row in range(1, depth if nearest <= step and nearest < math.inf else 1):
-        variable, rate = cell.names[level, maps.dimension + row], cell.table[level, row, column]
-        preference = -1.0 * variable if cautious else abs(rate)
-        wins = (cell.work[_DISTANCE, row] == nearest) & (preference > merit)
-        best, merit = row if wins else best, preference if wins else merit
+    step = math.inf if step == FAR else step
+    nearest = _list_distances(cell, maps, level, depth, column, rising)
+    for block in range(0, depth if nearest <= step and nearest < math.inf else 0, 8):
+        ties = 255 ^ exceeds(load8(cell.work, (_DISTANCE, block)), nearest)
+        while ties:
+            row, ties = block + lowest(ties), without_lowest(ties)
+            variable, rate = cell.names[level, maps.dimension + row], cell.work[_RATE, row]
+            preference = -1.0 * variable if cautious else abs(rate)
+            if preference > merit:
+                best, merit = row, preference
     return best, min(nearest, step)
+
+
+@inline
+def _list_distances(
+    cell: SimplexCell, maps: Maps, level: int, depth: int, column: int, rising: bool
+) -> float:
+    """How far the column's variable can go before each row stops it; return the least."""
+    work, nearest = cell.work, plus(zeros8(), math.inf)
+    store(work, (_RATE, depth & -8), zeros8())  # what is no row stops nothing
+    work[_RATE, 0] = 0.0
+    for row in range(1, depth):
+        variable = cell.names[level, maps.dimension + row]
+        work[_RATE, row], value = cell.table[level, row, column], cell.values[level, variable]
+        work[_UP, row] = cell.bounds[UPPER, variable] - value
+        work[_DOWN, row] = cell.bounds[LOWER, variable] - value
+    for block in range(0, depth, 8):  # with no branch, as the signs cannot be predicted
+        rates = times(load8(work, (_RATE, block)), 1.0 if rising else -1.0)
+        up, down = load8(work, (_UP, block)), load8(work, (_DOWN, block))
+        distances = larger(over(if_positive(rates, up, down), rates), 0.0)
+        distances = if_positive(magnitude(rates), distances, math.inf)
+        store(work, (_DISTANCE, block), distances)
+        nearest = smaller(nearest, distances)
+    return float(smallest(nearest))
 
 
 @inline

@@ -37,6 +37,7 @@ def screen(cell: SimplexCell, maps: Maps, depth: int, stage: int) -> None:
         while undecided and stage != WALLS and stage != maps.leads:
             _test(cell, maps, depth, stage, 64 * word + lowest(undecided))
             undecided = without_lowest(undecided)
+        maps.unsettled[word] = cell.undecided[depth, word]
 
 
 @inline

@@ -47,7 +47,7 @@ class SimplexCell(NamedTuple):
     bounds: Floats  # (5, variables): lower, upper, the point to begin at, and a copy of the two
     undecided: Words  # (depth, words): the current stage's units that may still cut
     girth: Floats  # (1,): no variable can change by more than this within the domain's box
-    work: Floats  # (4, variables): working space
+    work: Floats  # (7, variables): working space
 
 
 LOWER, UPPER, _START, KEPT = 0, 1, 2, 3
@@ -72,7 +72,7 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> SimplexCell:
         bounds,
         integers(capacity.depth + 1, n_words),
         np.minimum([np.sum(chart.upper - chart.lower)], FAR),
-        buffer(4, n_variables),
+        buffer(7, n_variables),
     )
 
 

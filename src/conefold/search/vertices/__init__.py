@@ -2,6 +2,7 @@
 
 from conefold.search.vertices.bounding import (
     highest,
+    list_corners,
     possible_signs,
     reach,
     span,
@@ -20,6 +21,7 @@ __all__ = [
     "enter_child",
     "find_zeros",
     "highest",
+    "list_corners",
     "list_facets",
     "make_cell",
     "next_cut",

@@ -5,7 +5,18 @@ from typing import Any
 
 from conefold.arrays import Floats
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import larger, load16, multiply_add, plus, smaller, times, zeros16
+from conefold.search.lanes import (
+    larger,
+    load4,
+    load16,
+    multiply_add,
+    over,
+    plus,
+    smaller,
+    store,
+    times,
+    zeros16,
+)
 from conefold.search.maps import Maps
 from conefold.search.vertices.cell import VertexCell, has, value_at
 from conefold.search.vertices.refining import careful_sign
@@ -51,6 +62,20 @@ def reach(cell: VertexCell, maps: Maps, depth: int) -> float:
 
 
 @inline
+def list_corners(cell: VertexCell, maps: Maps, depth: int, corners: Floats) -> int:
+    frame = cell.frames[depth]
+    n_corners: int = frame.stop - frame.start
+    if n_corners > len(corners):
+        return 0
+    for index in range(n_corners):
+        vertex = cell.members[frame.start + index]
+        for axis in range(0, maps.dimension, 4):
+            point = over(load4(cell.points, (vertex, axis)), cell.points[vertex, maps.dimension])
+            store(corners, (index, axis), point)
+    return n_corners
+
+
+@inline
 def span(cell: VertexCell, maps: Maps, depth: int, planes: Floats, unit: int) -> tuple[Any, Any]:
     frame, least, most = cell.frames[depth], plus(zeros16(), math.inf), plus(zeros16(), -math.inf)
     for member in range(frame.start, frame.stop):
@@ -65,7 +90,7 @@ def span(cell: VertexCell, maps: Maps, depth: int, planes: Floats, unit: int) ->
 @inline
 def possible_signs(cell: VertexCell, maps: Maps, depth: int, word: int) -> tuple[int, int]:
     frame, above, below = cell.frames[depth], 0, 0
-    for member in range(frame.start, frame.stop):
+    for member in range(frame.start, frame.stop if maps.unsettled[word] else frame.start + 1):
         above |= cell.above[cell.members[member], word]
         below |= cell.below[cell.members[member], word]
     return above, below

@@ -7,32 +7,40 @@ and is only a list of their numbers. Both the vertices and the lists are stacks.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from conefold.arrays import Floats, Integers, Words
 from conefold.search.bits import bit, count
 from conefold.search.chart import Chart
 from conefold.search.kernels import inline
-from conefold.search.lanes import load16, multiply_add, times
+from conefold.search.lanes import load4, load16, multiply_add, times, total
 from conefold.search.maps import Maps
 from conefold.search.memory import Capacity, buffer, fields, integers, round_up
 
 # The cell at one depth is members[start:stop], whose first `n_lines` pairs are lines. It and its
 # ancestors use `n_vertices` vertices and `top` members. Once it is split, its on child is
 # members[top:middle] and its off child members[middle:end]; the `child_` fields are theirs.
-# Each line has one of the `line_axes`, on which all other members are 0.
-_FRAME = fields("start stop top n_lines n_vertices middle end child_lines child_vertices line_axes")
+# Each line has one of the `line_axes`, on which all other members are 0. Unless the
+# cell has `ties`, the only units that vanish at a vertex, walls aside, are its facets.
+_FRAME = fields(
+    "start stop top n_lines n_vertices ties middle end child_lines child_vertices child_ties "
+    "line_axes"
+)
 _LINK = fields("n_vertices next_facet", "measure")
 
 
 class VertexCell(NamedTuple):
     frames: Any  # (depth,) records
     members: Integers
+    numbers: Integers  # (vertices,): 0, 1, 2 and so on, to copy from
     points: Floats  # (vertices, dimension + 1 and zeros up to a multiple of 4)
+    planes: Floats  # (units, as wide as the points): those of the unsettled units, a row each
     heights: Floats  # (vertices,): working space, for the magnitudes of the unit that splits
     facets: Words  # (vertices, words): bit t says that the vertex is on the cut made at depth t
     above: Words  # (vertices, words): the current stage's units that are positive at the vertex
     below: Words  # (vertices, words): and those that are negative
     lists: Integers  # (dimension + 4, vertices): working space, for lists of vertices
-    holders: Words  # (depth,): working space, for which of 64 listed vertices lie on each cut
+    tile: Words  # (words, 8): working space, for the facets of 8 listed vertices
     rows: Floats  # (depth, dimension + 2): working space, for orthogonalising
     chain: Any  # (dimension + 1,) records: working space, for measuring
 
@@ -42,14 +50,16 @@ def make_cell(chart: Chart, n_words: int, capacity: Capacity) -> VertexCell:
     n_vertices = 2048 * capacity.cells + 2 * dimension + capacity.depth
     return VertexCell(
         buffer(capacity.depth + 1, dtype=_FRAME),
-        integers(4 * n_vertices),
+        integers(4 * n_vertices + 8),
+        np.arange(n_vertices + 8),
         buffer(n_vertices, round_up(dimension + 1, 4)),
+        buffer(64 * n_words, round_up(dimension + 1, 4)),
         buffer(n_vertices),
         integers(n_vertices, capacity.depth // 64),
         integers(n_vertices, n_words),
         integers(n_vertices, n_words),
-        integers(dimension + 4, n_vertices),
-        integers(capacity.depth),
+        integers(dimension + 4, n_vertices + 8),
+        integers(capacity.depth // 64, 8),
         buffer(capacity.depth + dimension, dimension + 2),
         buffer(dimension + 1, dtype=_LINK),
     )
@@ -67,6 +77,17 @@ def value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
             + planes[row + 1, unit] * points[vertex, row + 1]
         )
     return float(value)
+
+
+@inline
+def unsettled_value_at(cell: VertexCell, maps: Maps, vertex: int, unit: int) -> float:
+    """`value_at`, but quicker, for a unit that the screen has left unsettled."""
+    terms = times(load4(cell.planes, (unit, 0)), load4(cell.points, (vertex, 0)))
+    for row in range(4, maps.dimension + 1, 4):
+        terms = multiply_add(
+            load4(cell.planes, (unit, row)), load4(cell.points, (vertex, row)), terms
+        )
+    return float(total(terms))
 
 
 @inline

@@ -11,6 +11,7 @@ from conefold.search.lanes import (
     larger,
     largest,
     load4,
+    load8,
     magnitude,
     multiply_add,
     smaller,
@@ -22,8 +23,8 @@ from conefold.search.maps import NEW_STAGE, NEW_VERTEX, Maps
 from conefold.search.memory import OutOfCells, OutOfDepth
 from conefold.search.stages import PANEL, WALLS
 from conefold.search.vertices.bounding import possible_signs
-from conefold.search.vertices.cell import VertexCell, has, value_at, values_at
-from conefold.search.vertices.edges import ABOVE, BELOW, HIGHS, LOWS, list_edges
+from conefold.search.vertices.cell import VertexCell, has, unsettled_value_at, value_at, values_at
+from conefold.search.vertices.edges import ABOVE, BELOW, TILE, crossed_edges, note_facets
 from conefold.search.vertices.refining import ask_referee, careful_sign, polish, reach_of
 from conefold.tolerance import CANCELLATION
 
@@ -41,7 +42,7 @@ def begin(cell: VertexCell, maps: Maps) -> None:
         for word in range(cell.facets.shape[1]):
             cell.facets[vertex, word] = word == 0 and vertex < 2 * size
     frame = cell.frames[1]
-    frame.start, frame.n_lines, frame.line_axes = 0, size, bit(size) - 1
+    frame.start, frame.n_lines, frame.line_axes, frame.ties = 0, size, bit(size) - 1, False
     for vertex in range(2 * size + 1 if maps.referee[0] else 0):
         maps.state.original = -1
         ask_referee(cell, maps, 1, WALLS, vertex, NEW_VERTEX)
@@ -64,8 +65,18 @@ def screen(cell: VertexCell, maps: Maps, depth: int, stage: int) -> None:
             above |= exceeds(least, doubt) << (unit & 63)
             below |= exceeds(-doubt, most) << (unit & 63)
         above, below, unsure = above & cuts, below & cuts, cuts & ~(above | below)
+        _note_unsettled(cell, maps, word, unsure)
         for member in range(frame.start, frame.stop):
             _sign(cell, maps, depth, stage, cell.members[member], word, above, below, unsure)
+
+
+@inline
+def _note_unsettled(cell: VertexCell, maps: Maps, word: int, units: int) -> None:
+    maps.unsettled[word] = units
+    while units:
+        unit, units = 64 * word + lowest(units), without_lowest(units)
+        for row in range(maps.dimension + 1):
+            cell.planes[unit, row] = maps.planes[row, unit]
 
 
 @inline
@@ -84,7 +95,7 @@ def _sign(
     left, doubt = unsure, maps.doubt[stage]
     while left:
         unit, left = 64 * word + lowest(left), without_lowest(left)
-        value = value_at(cell, maps, vertex, unit)
+        value = unsettled_value_at(cell, maps, vertex, unit)
         above, below = above | bit(unit) * (value > doubt), below | bit(unit) * (value < -doubt)
     cell.above[vertex, word], cell.below[vertex, word] = above, below
     if unsure & ~(above | below):
@@ -102,6 +113,7 @@ def _settle(
         sign = careful_sign(cell, maps, depth, stage, vertex, unit)
         cell.above[vertex, word] |= bit(unit) * (sign > 0)
         cell.below[vertex, word] |= bit(unit) * (sign < 0)
+        cell.frames[depth].ties |= sign == 0 and stage != WALLS
 
 
 @inline
@@ -121,13 +133,31 @@ def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> No
     """Make the vertices on the unit's plane, and list the members of both children."""
     frame = cell.frames[depth]
     frame.child_lines, frame.child_vertices = frame.n_lines, frame.n_vertices
-    cell.frames[depth + 1].line_axes = frame.line_axes
+    cell.frames[depth + 1].line_axes, cell.frames[depth + 1].ties = frame.line_axes, frame.ties
     if frame.n_lines and _split_line(cell, maps, depth, stage, unit):
         return
-    n_above = n_below = 0
+    n_above, n_below = _sort_members(cell, maps, depth, stage, unit)
+    for low in range(0, n_below, TILE):
+        note_facets(cell, depth, low)
+        for high in range(0, n_above, TILE):
+            highs, lows = (high, min(n_above - high, TILE)), (low, min(n_below - low, TILE))
+            edges = crossed_edges(cell, maps, depth, highs, lows)
+            while edges:
+                edge, edges = lowest(edges), without_lowest(edges)
+                ends = cell.lists[ABOVE, high + (edge >> 3)], cell.lists[BELOW, low + (edge & 7)]
+                _add_on_edge(cell, maps, depth, stage, unit, ends[0], ends[1])
+    _list_children(cell, depth, n_above, n_below)
+
+
+@inline
+def _sort_members(
+    cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int
+) -> tuple[int, int]:
+    """List the vertices ABOVE the unit's plane and BELOW it, and copy those that are on it."""
+    frame, n_above, n_below = cell.frames[depth], 0, 0
     for member in range(frame.start, frame.stop):
         vertex = cell.members[member]
-        cell.heights[vertex] = abs(value_at(cell, maps, vertex, unit))
+        cell.heights[vertex] = abs(unsettled_value_at(cell, maps, vertex, unit))
         is_above, is_below = has(cell.above, vertex, unit), has(cell.below, vertex, unit)
         # Writing to both lists and advancing one avoids a branch that cannot be predicted.
         cell.lists[ABOVE, n_above] = cell.lists[BELOW, n_below] = vertex
@@ -135,13 +165,7 @@ def split(cell: VertexCell, maps: Maps, depth: int, stage: int, unit: int) -> No
         n_below += is_below
         if not is_above | is_below:
             _add_between(cell, maps, depth, stage, unit, vertex, vertex)
-
-    n_edges = list_edges(cell, maps, depth, n_above, n_below)
-    for edge in range(n_edges):
-        _add_on_edge(
-            cell, maps, depth, stage, unit, cell.lists[HIGHS, edge], cell.lists[LOWS, edge]
-        )
-    _list_children(cell, depth, n_above, n_below)
+    return n_above, n_below
 
 
 @inline
@@ -151,11 +175,8 @@ def enter_child(cell: VertexCell, maps: Maps, depth: int, on: int, keep: bool) -
     parent, child = cell.frames[depth], cell.frames[depth + 1]
     child.start = parent.top if on else parent.middle
     child.stop = parent.middle if on else parent.end
-    child.top, child.n_lines, child.n_vertices = (
-        parent.end,
-        parent.child_lines,
-        parent.child_vertices,
-    )
+    child.top, child.n_vertices = parent.end, parent.child_vertices
+    child.n_lines, child.ties = parent.child_lines, parent.child_ties
 
 
 @kernel
@@ -257,15 +278,21 @@ def _rescale(
 def _list_children(cell: VertexCell, depth: int, n_above: int, n_below: int) -> None:
     """Each child has the new vertices, lines first, and then the old ones on its side."""
     frame = cell.frames[depth]
-    n_new = frame.child_vertices - frame.n_vertices
+    n_new, frame.child_ties = frame.child_vertices - frame.n_vertices, cell.frames[depth + 1].ties
     frame.middle = frame.top + n_new + n_above
     frame.end = frame.middle + n_new + n_below
-    if frame.end > len(cell.members):
+    if frame.end + 8 > len(cell.members):
         raise OutOfCells
-    for index in range(n_new):
-        cell.members[frame.top + index] = frame.n_vertices + index
-        cell.members[frame.middle + index] = frame.n_vertices + index
-    for index in range(n_above):
-        cell.members[frame.top + n_new + index] = cell.lists[ABOVE, index]
-    for index in range(n_below):
-        cell.members[frame.middle + n_new + index] = cell.lists[BELOW, index]
+    _list_child(cell, frame.top, frame.n_vertices, n_new, ABOVE, n_above)
+    _list_child(cell, frame.middle, frame.n_vertices, n_new, BELOW, n_below)
+
+
+@inline
+def _list_child(
+    cell: VertexCell, start: int, first_new: int, n_new: int, side: int, n_old: int
+) -> None:
+    """Lanes copy integers too. They run on past the end, but their loops are easy to predict."""
+    for at in range(0, n_new, 8):
+        store(cell.members, start + at, load8(cell.numbers, first_new + at))
+    for at in range(0, n_old, 8):
+        store(cell.members, start + n_new + at, load8(cell.lists, (side, at)))

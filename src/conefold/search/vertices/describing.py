@@ -5,6 +5,7 @@ import math
 from conefold.search.bits import count
 from conefold.search.kernels import inline, kernel
 from conefold.search.keys import write_key
+from conefold.search.lanes import load4, over, store
 from conefold.search.maps import Maps
 from conefold.search.memory import OutOfRecords
 from conefold.search.records import Records
@@ -23,28 +24,38 @@ def describe_face(
     dimension: int,
     records: Records,
 ) -> None:
-    size, state = maps.dimension, records.state
-    n_vertices, bounded = list_face(cell, maps, depth, face), True
-    for index in range(n_vertices):
-        bounded &= cell.points[cell.lists[0, index], size] > 0
-
+    state, n_vertices = records.state, list_face(cell, maps, depth, face)
     if state.wants_vertices:
         if state.n_points + n_vertices > len(records.points):
             raise OutOfRecords
-        if bounded and dimension == 2:
+        if dimension == 2 and _is_bounded(cell, maps, n_vertices):
             _put_in_cycle(cell, maps, depth, n_vertices)
         for index in range(n_vertices):
-            vertex = cell.lists[0, index]
-            weight = cell.points[vertex, size] or 1.0
-            for row in range(size + 1):
-                records.points[state.n_points + index, row] = cell.points[vertex, row] / weight
-            if state.wants_keys:
-                zeros_on_listed(cell, maps, depth, stage, index, index + 1)
-                write_key(maps, stage, records.point_keys, state.n_points + index)
+            _write_point(cell, maps, cell.lists[0, index], records, state.n_points + index)
+        for index in range(n_vertices if state.wants_keys else 0):
+            zeros_on_listed(cell, maps, depth, stage, index, index + 1)
+            write_key(maps, stage, records.point_keys, state.n_points + index)
         state.n_points += n_vertices
     if state.wants_measure:
+        bounded = _is_bounded(cell, maps, n_vertices)
         measure = measure_face(cell, maps, depth, n_vertices, dimension) if bounded else math.inf
         records.table[state.n_records - 1].measure = measure
+
+
+@inline
+def _is_bounded(cell: VertexCell, maps: Maps, n_vertices: int) -> bool:
+    bounded = True
+    for index in range(n_vertices):
+        bounded &= cell.points[cell.lists[0, index], maps.dimension] > 0
+    return bounded
+
+
+@inline
+def _write_point(cell: VertexCell, maps: Maps, vertex: int, records: Records, at: int) -> None:
+    """The lanes may run on into the next rows, which are yet to be written."""
+    weight = cell.points[vertex, maps.dimension] or 1.0
+    for row in range(0, maps.dimension + 1, 4):
+        store(records.points, (at, row), over(load4(cell.points, (vertex, row)), weight))
 
 
 @kernel

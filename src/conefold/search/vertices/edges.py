@@ -4,62 +4,46 @@ The ends of an edge share all but one of the facets that a vertex needs, and no 
 all of those. A *simple* vertex, on no more facets than it needs, has an edge along every choice.
 """
 
-from conefold.search.bits import bit, count, lowest, without_lowest
+from conefold.search.bits import bit, count
 from conefold.search.kernels import inline, kernel
+from conefold.search.lanes import lacking, load8
 from conefold.search.maps import Maps
-from conefold.search.memory import OutOfCells
 from conefold.search.vertices.cell import VertexCell, count_shared
 
-ABOVE, BELOW, HIGHS, LOWS = 0, 1, 2, 3  # rows of `cell.lists` while a cell is split
+ABOVE, BELOW = 0, 1  # rows of `cell.lists` while a cell is split
+TILE = 8  # this many vertices above are paired with as many below, in the bits of one word
 
 
 @inline
-def list_edges(cell: VertexCell, maps: Maps, depth: int, n_above: int, n_below: int) -> int:
-    """List the ends of each edge from a vertex ABOVE to one BELOW; return how many there are."""
-    n_edges, n_needed = 0, maps.dimension - cell.frames[depth].n_lines
-    for first in range(0, n_below, 64):
-        n_lows = min(n_below - first, 64)
-        _note_holders(cell, depth, first, n_lows)
-        for index in range(n_above):
-            high = cell.lists[ABOVE, index]
-            if n_edges + 64 > cell.lists.shape[1]:
-                raise OutOfCells
-            lows, n_facets = _on_all_but_one(
-                cell, depth, high, -1 if n_lows == 64 else bit(n_lows) - 1
-            )
-            if n_facets != n_needed:
-                lows = _tested_one_by_one(cell, depth, high, first, n_lows, n_needed - 1)
-            while lows:
-                cell.lists[HIGHS, n_edges] = high
-                cell.lists[LOWS, n_edges] = cell.lists[BELOW, first + lowest(lows)]
-                lows, n_edges = without_lowest(lows), n_edges + 1
-    return n_edges
-
-
-@inline
-def _note_holders(cell: VertexCell, depth: int, first: int, n_lows: int) -> None:
-    for cut in range(depth):
-        cell.holders[cut] = 0
+def note_facets(cell: VertexCell, depth: int, first_low: int) -> None:
+    """Lay the facets of a tile's vertices BELOW side by side, for `crossed_edges`."""
     for word in range((depth + 63) >> 6):
-        for index in range(n_lows):
-            facets = cell.facets[cell.lists[BELOW, first + index], word]
-            while facets:
-                cell.holders[64 * word + lowest(facets)] |= bit(index)
-                facets = without_lowest(facets)
+        for index in range(TILE):
+            cell.tile[word, index] = cell.facets[cell.lists[BELOW, first_low + index], word]
 
 
 @inline
-def _on_all_but_one(cell: VertexCell, depth: int, vertex: int, listed: int) -> tuple[int, int]:
-    """Which of the listed vertices miss at most one of the vertex's facets; and how many it has."""
-    on_all, on_most, n_facets = listed, listed, 0
-    for word in range((depth + 63) >> 6):
-        facets = cell.facets[vertex, word]
-        n_facets += count(facets)
-        while facets:
-            holders = cell.holders[64 * word + lowest(facets)]
-            on_all, on_most = on_all & holders, on_all | on_most & holders
-            facets = without_lowest(facets)
-    return on_most, n_facets
+def crossed_edges(
+    cell: VertexCell, maps: Maps, depth: int, highs: tuple[int, int], lows: tuple[int, int]
+) -> int:
+    """The edges between two runs of the lists ABOVE and BELOW, each given as (first, how many).
+
+    Bit TILE·i + j is set if an edge joins vertex i of the first run to vertex j of the second.
+    """
+    edges, n_needed = 0, maps.dimension - cell.frames[depth].n_lines
+    for index in range(highs[1]):
+        high = cell.lists[ABOVE, highs[0] + index]
+        off_one, off_two = lacking(cell.facets[high, 0], load8(cell.tile, (0, 0)))
+        n_facets = count(cell.facets[high, 0])
+        for word in range(1, (depth + 63) >> 6):
+            one, two = lacking(cell.facets[high, word], load8(cell.tile, (word, 0)))
+            off_one, off_two = off_one | one, off_two | two | (off_one & one)
+            n_facets += count(cell.facets[high, word])
+        ends = ~off_two & (bit(lows[1]) - 1)
+        if n_facets != n_needed:
+            ends = _tested_one_by_one(cell, depth, high, lows[0], lows[1], n_needed - 1)
+        edges |= ends << (TILE * index)
+    return edges
 
 
 @kernel

@@ -6,10 +6,10 @@ The face that is being looked at is a list of vertices, in lists[0].
 from conefold.arrays import Integers
 from conefold.search.bits import bit, count, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import exceeds, larger, magnitude, zeros16
+from conefold.search.lanes import exceeds, larger, load8, magnitude, store, zeros16
 from conefold.search.maps import Maps
-from conefold.search.records import TOUCHING
-from conefold.search.stages import PANEL
+from conefold.search.records import TOUCHING, WHOLE
+from conefold.search.stages import PANEL, WALLS
 from conefold.search.vertices.cell import VertexCell, has, values_at
 from conefold.search.vertices.measuring import count_on
 from conefold.search.vertices.refining import careful_sign
@@ -41,6 +41,10 @@ def list_facets(cell: VertexCell, maps: Maps, depth: int, stage: int, found: Int
 def list_face(cell: VertexCell, maps: Maps, depth: int, face: int) -> int:
     """List the vertices of a facet, the WHOLE cell or the TOUCHING face; return how many."""
     frame, cut, n_vertices = cell.frames[depth], depth - 1, 0
+    if face == WHOLE:
+        for at in range(0, frame.stop - frame.start, 8):  # lanes copy integers too
+            store(cell.lists, (0, at), load8(cell.members, frame.start + at))
+        return int(frame.stop - frame.start)
     while face >= 0 and maps.cuts[cut] != face:
         cut -= 1
     for member in range(frame.start, frame.stop):
@@ -48,7 +52,7 @@ def list_face(cell: VertexCell, maps: Maps, depth: int, face: int) -> int:
         if face == TOUCHING:
             n_vertices += _meets_leads(cell, maps, vertex)
         else:
-            n_vertices += face < 0 or has(cell.facets, vertex, cut)
+            n_vertices += has(cell.facets, vertex, cut)
     return n_vertices
 
 
@@ -97,7 +101,7 @@ def zeros_on_listed(
             maps.zeros[unit >> 6] |= bit(unit)
             common = without_lowest(common)
 
-    for stage in range(last + 1):
+    for stage in range((last if cell.frames[depth].ties else WALLS) + 1):
         entry = maps.stages.table[stage]
         for word in range(entry.start >> 6, entry.stop_word):
             doubtful = maps.stages.cuts[word] & ~maps.zeros[word]
