@@ -10,9 +10,10 @@ from conefold.search.vertices.bounding import (
     value_somewhere,
 )
 from conefold.search.vertices.cell import VertexCell, make_cell
-from conefold.search.vertices.cutting import begin, enter_child, next_cut, screen, split
+from conefold.search.vertices.cutting import begin, enter_child, next_cut, split
 from conefold.search.vertices.describing import describe_face
 from conefold.search.vertices.faces import find_zeros, list_facets, touching_face, vanishes_on
+from conefold.search.vertices.signs import screen
 
 __all__ = [
     "VertexCell",
