@@ -20,7 +20,7 @@ import workloads
 
 import conefold as cf
 from conefold.queries.problem import pose
-from conefold.search import cluster, stints, walker
+from conefold.search import cluster, stints, stretches, walker
 from conefold.search.ledger import Bookmark, Ledger
 from conefold.search.records import Goal, Request
 from conefold.search.stints import Workshop
@@ -143,7 +143,7 @@ class Clock:
         return self.now
 
     def advance(self, some_walker):
-        some_walker._state.steps = max(int(STEPS_PER_REGION * walker._STRETCH / self._pace), 16)
+        some_walker._state.steps = max(int(STEPS_PER_REGION * stretches.STRETCH / self._pace), 16)
         n_regions, batch = self._advance(some_walker)
         self.now += RETURN + n_regions * self._pace
         return n_regions, batch

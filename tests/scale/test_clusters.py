@@ -18,7 +18,7 @@ import conefold as cf
 from conefold.cli.app import make_app
 from conefold.formats import resuming
 from conefold.queries.problem import pose
-from conefold.search import cluster, ledger, stints, walker
+from conefold.search import cluster, ledger, stints
 from conefold.search.records import Goal, Request
 
 distributed = pytest.importorskip("distributed")
@@ -175,7 +175,7 @@ def test_tasks_that_cannot_be_sent_are_not_lost_or_doubled(client, monkeypatch, 
 
 
 def test_a_stint_gains_ground_however_short_it_is(monkeypatch):
-    monkeypatch.setattr(walker, "_STRETCH", 0.0)  # one step at a time
+    monkeypatch.setattr("conefold.search.stretches.STRETCH", 0.0)  # one step at a time
     net = network(2, 6, 6, 1)
     workshop = stints.Workshop.of(pose(net, CUBE).job(Request(Goal.COUNT)))
     tasks, n_regions = [()], 0

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import conefold as cf
-from conefold.search import tasks, walker
+from conefold.search import stretches, tasks, walker
 from conefold.search.memory import Capacity
 
 CUBE = cf.Box(-1, 1)
@@ -29,7 +29,7 @@ ENDLESS = {"vertices": random_network(4, 200, 200, 200, 2), "simplex": random_ne
 @pytest.fixture
 def short_stretches(monkeypatch):
     """Make workers trade tasks all the time."""
-    monkeypatch.setattr(walker, "_STRETCH", 2e-4)
+    monkeypatch.setattr(stretches, "STRETCH", 2e-4)
 
 
 def wait_for_workers_to_end():
@@ -116,7 +116,7 @@ def test_signs_by_tolerance_outlast_the_growth_of_buffers(monkeypatch):
     """Two planes coincide, half-way down a path that outgrows the first buffers."""
     bias = [*np.linspace(0.5, 0.8, 50), 0.9, 0.9 + 2.0**-53, *np.linspace(0.95, 0.99, 50)]
     net = cf.Network([cf.Layer(np.ones((102, 1)), bias)])
-    monkeypatch.setattr(walker, "_STRETCH", 1e3)
+    monkeypatch.setattr(stretches, "STRETCH", 1e3)
     grown = cf.regions(net, CUBE, workers=1).signs_by_tolerance
     monkeypatch.setattr(walker, "Capacity", lambda: Capacity(depth=256))
     assert grown == cf.regions(net, CUBE, workers=1).signs_by_tolerance > 0

@@ -25,15 +25,8 @@ class MachineCode(NamedTuple):
 _MACHINE_CODE: dict[tuple[Any, ...], MachineCode] = {}
 _LOCK = threading.Lock()
 _WAITS: list[float] = []  # the seconds that each kernel took to compile or load
-_DRIVERS = (
-    "cluster",
-    "nearest/hunt",
-    "ledger",
-    "sizing",
-    "stints",
-    "tasks",
-    "walker",
-)  # no kernel reads these
+# No kernel reads these.
+_DRIVERS = ("cluster", "ledger", "nearest/hunt", "sizing", "stints", "stretches", "tasks", "walker")
 
 
 def working_time() -> float:

@@ -21,21 +21,12 @@ from conefold.search.descents import Descents, Thinning, record_weights, skip_at
 from conefold.search.entries import machine_code
 from conefold.search.hooks import Hook
 from conefold.search.maps import make_maps
-from conefold.search.memory import (
-    Capacity,
-    OutOfCells,
-    OutOfDepth,
-    OutOfRecords,
-    Stalled,
-    Store,
-    TooThin,
-    buffer,
-    integers,
-)
+from conefold.search.memory import Capacity, Stalled, Store, TooThin, buffer, integers
 from conefold.search.pruning import make_pruner, skip_cell
 from conefold.search.recording import record_region
 from conefold.search.records import Batch, Goal, Request, drain, make_records
 from conefold.search.stages import Layout
+from conefold.search.stretches import SHORTAGES, enlarged, steps_to_take
 
 if TYPE_CHECKING:
     from conefold.search.exact.rationals import Rationals, Referee
@@ -43,8 +34,6 @@ if TYPE_CHECKING:
 Task = tuple[int, ...]
 """The choices, 0 for off and 1 for on, that lead from the domain to the cell to be searched."""
 
-_STRETCH = 0.01  # seconds in the kernel between two returns to Python
-_SHORTAGES = {OutOfDepth: "depth", OutOfCells: "cells", OutOfRecords: "records"}
 _RECORDERS = {
     Goal.REGIONS: record_region,
     Goal.CLASS_CELLS: record_classes,
@@ -103,8 +92,8 @@ class Walker:
         started = time.perf_counter()
         try:
             self.done = bool(self._walk(*(bundle.address for bundle in self._arguments)))
-        except (OutOfDepth, OutOfCells, OutOfRecords) as shortage:
-            return self._grow(_SHORTAGES[type(shortage)])
+        except SHORTAGES as shortage:
+            return self._grow(shortage)
         except TooThin:
             raise InputError(
                 "the domain is thinner than float64 can resolve at its distance from 0; "
@@ -119,8 +108,7 @@ class Walker:
             ) from None
         found = self._drain()
         if not self.done:
-            ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
-            self._state.steps = int(min(max(self._state.steps * min(ratio, 16), 1), 1 << 18))
+            self._state.steps = steps_to_take(self._state.steps, started)
         return found
 
     @property
@@ -173,11 +161,11 @@ class Walker:
         self._trail.sides[: len(path)] = path
         self._state.stage, self._state.n_choices, self._state.n_given = walk.NOT_BEGUN, 0, len(path)
 
-    def _grow(self, lacking: str) -> tuple[int, Batch]:
+    def _grow(self, shortage: Exception) -> tuple[int, Batch]:
         """Double a capacity. Walking the same choices again is simpler than moving the contents."""
         found, path = self._drain(), self._path()
         self._n_close_calls = self.take_close_calls()
-        self._allocate(self._capacity.doubled(lacking))
+        self._allocate(enlarged(self._capacity, shortage))
         self._repeat(path)
         return found
 

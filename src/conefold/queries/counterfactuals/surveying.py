@@ -10,6 +10,7 @@ from conefold.arrays import Floats, Integers
 from conefold.queries.convex import geometry
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.region import Convex
+from conefold.queries.counterfactuals.bracket import SHARES, Bracket
 from conefold.queries.counterfactuals.distances import Vantage
 from conefold.queries.problem import Problem
 from conefold.queries.running import Options, Run
@@ -17,7 +18,22 @@ from conefold.search.records import Goal, Request, starts_of
 from conefold.tolerance import DOUBT
 
 
-def nearest_within(
+def survey(bracket: Bracket) -> None:
+    """Narrow a bracket that has a point, by listing the target's parts in growing balls."""
+    vantage = bracket.vantage
+    for radius in bracket.upper * np.array(SHARES):
+        if bracket.is_open() and bracket.lower < radius:
+            bracket.report(bracket.lower, bracket.upper)
+            radius = min(float(radius), bracket.upper)
+            found, complete = _nearest_within(vantage, radius, bracket.decides, bracket.options)
+            if found is not None and vantage.distances(found[0][None])[0] < bracket.upper:
+                bracket.take(*found)
+            bracket.timed_out = not complete
+            if complete:
+                bracket.lower = min(radius, bracket.upper)
+
+
+def _nearest_within(
     vantage: Vantage, radius: float, decides: bool, options: Options
 ) -> tuple[tuple[Floats, Floats] | None, bool]:
     """The target's nearest point within `radius`, with one inside its part; and if time sufficed.

@@ -17,15 +17,15 @@ from conefold.search.bundles import Bundle
 from conefold.search.chart import Chart
 from conefold.search.entries import machine_code, working_time
 from conefold.search.maps import make_maps
-from conefold.search.memory import Capacity, OutOfCells, OutOfDepth
+from conefold.search.memory import Capacity
 from conefold.search.nearest import approach
 from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
+from conefold.search.stretches import SHORTAGES, STRETCH, enlarged, steps_to_take
 from conefold.sets.programs import SOLVER_PRECISION, maximise
 from conefold.sets.projecting import least_norm
 from conefold.tolerance import DOUBT
 
-_STRETCH = 0.01  # seconds in the kernel between two returns to Python
 _NEAR = 0.25  # of the radius: how far from a nearest point to look for one inside
 
 
@@ -64,7 +64,7 @@ class Hunt:
             try:
                 running = {pool.submit(self._work) for _ in range(self._workers)}
                 while running and working_time() < deadline:
-                    finished, running = wait(running, _STRETCH, FIRST_EXCEPTION)
+                    finished, running = wait(running, STRETCH, FIRST_EXCEPTION)
                     for future in finished:
                         future.result()
                     report()
@@ -128,16 +128,14 @@ class _Hunter:
             return False
         try:
             outcome = self._approach(*(bundle.address for bundle in self._bundles))
-        except (OutOfDepth, OutOfCells) as shortage:
-            lacking = "depth" if isinstance(shortage, OutOfDepth) else "cells"
-            self._allocate(self._capacity.doubled(lacking))
+        except SHORTAGES as shortage:
+            self._allocate(enlarged(self._capacity, shortage))
             self.start(self._task)
             return True
         if outcome == approach.FOUND:
             self._solve_leaf()
         elif outcome == approach.PAUSED:
-            ratio = _STRETCH / (time.perf_counter() - started + 1e-6)
-            state.steps = int(np.clip(state.steps * min(ratio, 16), 1, 1 << 16))
+            state.steps = steps_to_take(state.steps, started)
         return bool(outcome != approach.DONE)
 
     def give_away(self) -> list[Task]:
