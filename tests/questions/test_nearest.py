@@ -147,6 +147,16 @@ def test_plateaus_and_touches(norm, size):
 
 
 @pytest.mark.parametrize("norm", NORMS)
+def test_a_tie_along_a_fold_of_a_later_layer_does_not_count(norm):
+    rng = np.random.default_rng(0)
+    first, fold = rng.integers(-2, 3, (4, 7)), rng.integers(-2, 3, 4)
+    weights, biases = [first, [fold, -fold], [[1, 1]]], [rng.integers(-1, 2, 4), [-1.5, 1.5], [0]]
+    valley, x, box = cf.Network.from_arrays(weights, biases), rng.normal(size=7), cf.Box(-3, 3)
+    assert cf.nearest(valley, x, box, norm).status == "none"
+    assert cf.nearest(valley, x, box, norm, cf.Box(-1, 0)).status == "found"
+
+
+@pytest.mark.parametrize("norm", NORMS)
 def test_no_memory_past_the_weights_is_read(norm, monkeypatch):
     def before_nans(*shape):
         room = np.append(np.zeros(shape), np.full(4096, np.nan))
@@ -163,7 +173,7 @@ def test_a_first_guess_that_is_a_billion_times_too_far():
     test_against_enumeration("with_affine_layers", "huge", 6, 1, 476)
 
 
-def test_features_far_narrower_than_the_distance_ask_for_scales():
+def test_features_far_narrower_than_the_distance():
     widths = np.array([1, 1, *[1e9] * 5])
     plain = specimens.random(np.random.default_rng(2), (7, 10, 10, 2))
     net, box = specimens.rescale_inputs(plain, widths), cf.Box(-widths, widths)
@@ -175,8 +185,50 @@ def test_features_far_narrower_than_the_distance_ask_for_scales():
     assert scaled.distance == pytest.approx(cf.nearest(plain, np.zeros(7), cf.Box(-1, 1)).distance)
     # Within their ranges the two narrow features must not be enough to change the decision.
     weak = cf.Network([cf.Layer(np.eye(7) / widths, -0.5), cf.Layer([np.ones(7)], -1.25, slope=1)])
+    distances = [cf.nearest(weak, np.zeros(7), box, norm).distance for norm in NORMS]
+    assert distances == pytest.approx([0.75e9, 0.75e9, 0.55e9], rel=1e-8)
+    # Without ranges the ball spans a billion times their features, and they only do harm.
+    harmed = cf.Network([weak.layers[0], cf.Layer([[-1, -1, 1, 1, 1, 1, 1]], -0.25, slope=1)])
     with pytest.raises(cf.InputError, match="scales"):
-        cf.nearest(weak, np.zeros(7), box)
+        cf.nearest(harmed, np.zeros(7))
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_cheap_feature_in_few_dimensions(norm):
+    # The first feature is all but free, and takes the output to the peak of 0.3·x[1] − 1.
+    net = cf.Network([cf.Layer([[1, 0.3], [0, 1]], slope=[-1, 1]), cf.Layer([[-1, 0.3]], -1, 1)])
+    found = cf.nearest(net, [0.7, 0.1], cf.Box(-9, 9), norm, scales=[1e10, 1])
+    assert found.distance == pytest.approx(1 / 0.3 - 0.1, rel=1e-9)
+
+
+def test_features_far_from_zero_keep_the_distance_accurate():
+    net = cf.Network([cf.Layer(np.eye(6), 1), cf.Layer([[1, -1] * 3], -0.5, 1)])
+    found = cf.nearest(net, np.full(6, 1e6), norm=1)
+    assert found.distance == pytest.approx(0.5, rel=1e-7)
+
+
+def test_a_frozen_feature_keeps_every_bit_in_a_polyhedron():
+    net, where = specimens.case("leaky", "polytope", 6, 6001, outputs=3, hidden=(6,))
+    for x in np.random.default_rng(0).uniform(-0.1, 0.1, (3, 6)):
+        assert cf.nearest(net, x, where, frozen=[1], scales=1e3).point[1] == x[1]
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_thin_target_that_rounding_empties(norm):
+    # The two outputs ask the same of the sum, but for their rounding at 65,536.
+    weights = [np.ones((1, 6)) / 6, [[1], [3]]]
+    net, x = cf.Network.from_arrays(weights, [[0], [0.1, 0.7]]), np.full(6, 65536.0)
+    for y in net(x + np.array([[0.3], [0.7], [1.1]])):
+        expected = np.linalg.norm(np.full(6, y[0] - 65536.1), norm)
+        found = cf.nearest(net, x, cf.Box(65530, 65540), norm, cf.Box(y, y))
+        assert found.distance == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_projection_that_did_not_converge_proves_nothing(monkeypatch):
+    monkeypatch.setattr("scipy.optimize.nnls", lambda A, b, maxiter: (np.eye(A.shape[1])[0], 0.0))
+    net = cf.Network([cf.Layer(np.eye(6), slope=-1)])
+    with pytest.raises(cf.ConefoldError, match="could not settle"):
+        cf.nearest(net, np.full(6, 0.5), target=cf.Box(np.arange(1, 7), 9))
 
 
 def test_a_constant_network_in_many_dimensions_has_no_counterfactual():

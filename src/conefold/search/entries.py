@@ -26,7 +26,10 @@ _MACHINE_CODE: dict[tuple[Any, ...], MachineCode] = {}
 _LOCK = threading.Lock()
 _WAITS: list[float] = []  # the seconds that each kernel took to compile or load
 # No kernel reads these.
-_DRIVERS = ("cluster", "ledger", "nearest/hunt", "sizing", "stints", "stretches", "tasks", "walker")
+_DRIVERS = (
+    *("cluster", "ledger", "nearest/hunt", "nearest/leaves", "sizing", "stints", "stretches"),
+    *("tasks", "walker"),
+)
 
 
 def working_time() -> float:

@@ -11,6 +11,8 @@ SOLVER_PRECISION = 1e-9
 """HiGHS meets its constraints to about this, on a problem whose numbers are near 1."""
 
 _ZOOM = 1e-4
+# The dual simplex method gives up on some degenerate programs; then come the primal and interior.
+_OTHER_METHODS = (("simplex_strategy", 4), ("solver", "ipm"))
 
 
 class Optimum(NamedTuple):
@@ -44,6 +46,11 @@ def solved(gain: Floats, A: Any, b: Floats, lower: Floats, upper: Floats) -> Any
         starts, columns, values = A.indptr[:-1], A.indices, A.data
     solver.addRows(len(b), np.full(len(b), -np.inf), b, len(values), starts, columns, values)
     solver.run()
+    for option, value in _OTHER_METHODS:
+        if solver.getModelStatus().name not in ("kOptimal", "kInfeasible", "kUnbounded"):
+            solver.clearSolver()
+            solver.setOptionValue(option, value)
+            solver.run()
     return solver
 
 

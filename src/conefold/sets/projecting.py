@@ -1,71 +1,146 @@
 """The point of a polyhedron that is nearest to the origin."""
 
+import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from conefold.arrays import Floats
-from conefold.sets.programs import SOLVER_PRECISION, optimum_of, solved
+from conefold.errors import ConefoldError
+from conefold.sets.programs import SOLVER_PRECISION, Optimum, optimum_of, solved
+from conefold.tolerance import MEMBERSHIP
 
 _GUESSES = 20  # at which bounds hold, before they are all treated as rows
+_SLIGHT = 2.0**-16
+_EASINGS = (0.0, MEMBERSHIP / 16, 2 * MEMBERSHIP, 64 * MEMBERSHIP, SOLVER_PRECISION / 4)
 
 
-def least_norm(A: Floats, b: Floats, lower: Floats, upper: Floats, norm: float) -> Floats | None:
-    """The point of least 1-, 2- or max-norm with A·x ≤ b and lower ≤ x ≤ upper, if there is any.
+def least_norm(
+    A: Floats, b: Floats, lower: Floats, upper: Floats, norm: float, within: float, weights: Floats
+) -> Floats | None:
+    """The x with A·x ≤ b and lower ≤ x ≤ upper whose weights·x has the least 1-, 2- or max-norm.
 
-    Rows have length 1, and the answer is most accurate if its norm is near 1.
+    None is a proof that there is none whose norm is `within` this; a longer one may be given.
+    Rows have length 1, and the answer is most accurate if its norm is near 1. A weight may be far
+    below 1 only where the bounds are narrow.
     """
     size = A.shape[1]
     if norm == 2:
-        return _least_squares(A, b, lower, upper)
+        # A coordinate that adds less than _SLIGHT² to the square may as well add just that.
+        reach = np.maximum(np.maximum(upper, -lower), _SLIGHT)
+        raised = np.maximum(weights, _SLIGHT / reach)
+        within = math.hypot(within, _SLIGHT * math.sqrt(np.sum(raised > weights)))
+        point = _least_squares(A / raised, b, lower * raised, upper * raised, within)
+        return None if point is None else point / raised
     if norm == 1:  # x is the difference of two points that are not negative
-        gain, rows = -np.ones(2 * size), np.hstack([A, -A])
+        gain, rows = -np.tile(weights, 2), np.hstack([A, -A])
         lower, upper = np.append(lower, -upper).clip(min=0), np.append(upper, -lower).clip(min=0)
     else:  # a further coordinate is at least the magnitude of each
         from scipy import sparse
 
-        axes = sparse.vstack([sparse.eye_array(size), -sparse.eye_array(size)])
+        axes = sparse.vstack([sparse.diags_array(weights), sparse.diags_array(-weights)])
         blocks: Any = [[A, None], [axes, -np.ones((2 * size, 1))]]
         rows = sparse.block_array(blocks)
         gain, b = -np.eye(1, size + 1, size)[0], np.append(b, np.zeros(2 * size))
         lower, upper = np.append(lower, 0.0), np.append(upper, np.inf)
-    solver = solved(gain, rows, b, lower, upper)
-    if solver.getModelStatus().name == "kInfeasible":
-        return None
-    point = optimum_of(solver).point
+    point = np.zeros(len(gain))
+    for unit in (1.0, MEMBERSHIP / SOLVER_PRECISION):  # magnified, if HiGHS has used its tolerance
+        limits = (b - rows @ point) / unit, (lower - point) / unit, (upper - point) / unit
+        solver = solved(gain, rows, *limits)
+        if solver.getModelStatus().name == "kInfeasible":
+            return None
+        point = np.clip(point + unit * optimum_of(solver).point, lower, upper)
+        if np.all(rows @ point - b <= MEMBERSHIP):
+            break
     return point[:size] - point[size:] if norm == 1 else point[:size]
 
 
-def _least_squares(A: Floats, b: Floats, lower: Floats, upper: Floats) -> Floats | None:
+def least_mix(points: Floats, norm: float) -> Floats:
+    """The weights (n,), which sum to 1, of the least point in the hull of `points` (n, size)."""
+    from scipy.optimize import nnls
+
+    count, size = points.shape
+    points = points / (np.abs(points).max() or 1.0)
+    if norm != 2:  # further coordinates are at least the magnitude of each, or one is of all
+        gaps = np.eye(size) if norm == 1 else np.ones((size, 1))
+        is_weight = np.append(np.ones(count), np.zeros(gaps.shape[1]))
+        rows = np.vstack([np.block([[points.T, -gaps], [-points.T, -gaps]]), -is_weight])
+        b, lower = np.append(np.zeros(2 * size), -1.0), np.zeros(len(is_weight))
+        weights = optimum_of(solved(is_weight - 1, rows, b, lower, lower + np.inf)).point[:count]
+        return np.asarray(weights.clip(min=0) / weights.clip(min=0).sum())
+    aim = np.eye(1, size + 1, size)[0]
+    for balance in (1.0, 2.0**-6, 8.0):  # all give the same weights, by other steps
+        with suppress(RuntimeError):
+            columns = np.vstack([points.T, np.full(count, balance)])
+            weights = nnls(columns, aim, maxiter=30 * count + 100)[0]
+            weights /= weights.sum()
+            least = weights @ points
+            if np.min((points - least) @ least) >= -MEMBERSHIP:  # no point leads nearer
+                return np.asarray(weights)
+    raise _unsettled()
+
+
+def _least_squares(
+    A: Floats, b: Floats, lower: Floats, upper: Floats, within: float
+) -> Floats | None:
     """An image has hundreds of coordinates at their bounds. As rows they would be slow."""
     point, free = np.zeros(A.shape[1]), np.ones(A.shape[1], bool)
-    for _ in range(_GUESSES):
-        prices = _least_distance(A[:, free], b - A[:, ~free] @ point[~free])
-        if prices is None:
-            break
-        pull = -prices @ A
-        clipped = np.clip(pull, lower, upper)
-        if np.array_equal(clipped, np.where(free, pull, point)):
-            return clipped
-        point, free = clipped, clipped == pull
+    with suppress(ConefoldError):  # a wrong guess may leave a problem that cannot be settled
+        for _ in range(_GUESSES):
+            found = _least_distance(A[:, free], b - A[:, ~free] @ point[~free], within)
+            if found is None:
+                break
+            pull = -found.prices @ A
+            pull[free] = found.point
+            clipped = np.clip(pull, lower, upper)
+            if np.array_equal(clipped, np.where(free, pull, point)):
+                return clipped
+            point, free = clipped, clipped == pull
 
     axes, bounds = np.eye(A.shape[1]), np.append(-lower, upper)
     rows = np.vstack([A, np.vstack([-axes, axes])[np.isfinite(bounds)]])
-    prices = _least_distance(rows, np.append(b, bounds[np.isfinite(bounds)]))
-    return None if prices is None else np.clip(-prices @ rows, lower, upper)
+    found = _least_distance(rows, np.append(b, bounds[np.isfinite(bounds)]), within)
+    return None if found is None else np.clip(found.point, lower, upper)
 
 
-def _least_distance(A: Floats, b: Floats) -> Floats | None:
-    """Prices (rows,) such that -prices·A is the shortest x with A·x ≤ b, by Lawson and Hanson."""
+def _least_distance(A: Floats, b: Floats, within: float) -> Optimum | None:
+    """The shortest x with A·x ≤ b, which is -prices·A; by Lawson and Hanson.
+
+    Their method gives weights for the rows, and nothing rests on its having converged: whatever
+    the weights, all of the set has pull·x ≥ height. That proves a point to be the shortest, or the
+    set to be out of reach. Rounding can empty a thin set, so the rows are eased until one holds.
+    """
     from scipy.optimize import nnls
 
     if np.all(b >= 0):
-        return np.zeros(len(b))
-    columns, aim = -np.vstack([A.T, b]), np.eye(1, A.shape[1] + 1, A.shape[1])[0]
-    weights, misfit = nnls(columns, aim, maxiter=30 * len(b) + 100)
-    if misfit <= SOLVER_PRECISION:
-        return None
-    prices = weights / misfit**2
-    point = -prices @ A
-    margin = SOLVER_PRECISION * max(1.0, np.abs(point).max(initial=0.0))
-    return np.asarray(prices) if np.all(A @ point - b <= margin) else None
+        return Optimum(np.zeros(A.shape[1]), np.zeros(len(b)))
+    aim, unit = np.eye(1, A.shape[1] + 1, A.shape[1])[0], 1.0
+    for easing in _EASINGS:
+        eased = b + easing * unit * np.linspace(1, 2, len(b))  # unevenly, which parts equal rows
+        if np.all(eased >= 0):
+            return Optimum(np.zeros(A.shape[1]), np.zeros(len(b)))
+        try:
+            weights = nnls(-np.vstack([A.T, eased / unit]), aim, maxiter=30 * len(b) + 100)[0]
+        except RuntimeError:
+            continue
+        pull, height = -weights @ A, float(-weights @ eased)
+        length = float(np.linalg.norm(pull))
+        if height - MEMBERSHIP * weights @ (np.abs(b) + unit) > within * length:
+            return None
+        if height > 0 and length > MEMBERSHIP * weights.sum():
+            point, held = pull * height / length**2, weights > 0
+            point -= np.linalg.lstsq(A[held], A[held] @ point - eased[held])[0]
+            margin = SOLVER_PRECISION * max(1.0, height / length)
+            is_shortest = np.linalg.norm(point) <= height / length + margin
+            if is_shortest and np.all(A @ point - b <= margin):
+                return Optimum(point, weights * height / length**2)
+            unit = max(1.0, min(height / length, within))
+    raise _unsettled()
+
+
+def _unsettled() -> ConefoldError:
+    return ConefoldError(
+        "float64 could not settle the nearest point of a polyhedron, which is too badly "
+        "conditioned; give each feature's range or spread as its scale"
+    )

@@ -13,11 +13,14 @@ Report = Callable[[float, float], None]
 
 # Of the best known distance. Small balls cost little, and leave a bound if time runs out.
 SHARES = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 0.36, 0.5, 0.64, 0.8, 1.0)
+# A find at under this share of a ball's radius is sought again in a smaller one. That must end, as
+# the distance may be 0.
+TOO_NEAR, ZOOMS = 2.0**-13, 3
 
 
 @dataclass(eq=False)
 class Bracket:
-    """Nothing is nearer than `lower`, and `point` is at `upper`. `insides` are in the target.
+    """Nothing is nearer than `lower`, and `point` is at `upper`. `insides` lead into the target.
 
     A target that `decides` is where classes win, and its thin parts do not count.
     """
@@ -33,8 +36,9 @@ class Bracket:
     timed_out: bool = False
 
     def take(self, point: Floats, inside: Floats) -> None:
-        self.point, self.upper = point, float(self.vantage.distances(point[None])[0])
-        self.insides.append(inside)
+        self.upper = float(self.vantage.distances(point[None])[0])
+        self.point = self.vantage.into_domain(point)
+        self.insides.append(self.vantage.into_domain(inside))
 
     def is_open(self) -> bool:
         """Whether there is a gap to close, and time for it."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from conefold.arrays import Floats
+from conefold.errors import ConefoldError
 from conefold.queries.problem import Problem
 from conefold.sets.flat import Flat
 from conefold.sets.projecting import least_norm
+
+_FAR = 1e6  # times the distance to the furthest plane
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,13 @@ class Vantage:
         flat = self.flat
         return flat.embed(np.clip(points[:, flat.free], flat.lower, flat.upper))
 
+    def into_domain(self, point: Floats) -> Floats:
+        """The domain's nearest point. A solver's rounding can leave a point just beyond a wall."""
+        if self.problem.domain.contains(point):
+            return point
+        moved = replace(self, origin=point).nearest_above(np.zeros((0, len(point) + 1)))
+        return point if moved is None else moved
+
     def place(self, offset: Floats, unit: float) -> Floats:
         """The point at an `offset` (free coordinates,) measured in this unit of distance."""
         point = self.origin.copy()
@@ -67,7 +77,10 @@ class Vantage:
         return np.asarray(self.clip(point[None])[0])
 
     def nearest_above(self, planes: Floats) -> Floats | None:
-        """The nearest point of the domain with planes·(point, 1) ≥ 0, if there is any."""
+        """The nearest point of the domain with planes·(point, 1) ≥ 0, to guide a search.
+
+        None if there is none, or if the solver is in trouble.
+        """
         flat, origin = self.flat, self.origin[self.flat.free]
         scales, walls = self.scales[flat.free], flat.walls
         normals = np.vstack([planes[:, flat.free], walls[:, :-1]]) * scales
@@ -82,5 +95,9 @@ class Vantage:
         unit = max(np.max(part, initial=0.0) for part in (-b, lower, -upper))
         if unit == 0:
             return self.origin
-        offset = least_norm(A, b / unit, lower / unit, upper / unit, self.norm)
+        try:
+            bounds, weights = (lower / unit, upper / unit), np.ones(len(origin))
+            offset = least_norm(A, b / unit, *bounds, self.norm, _FAR, weights)
+        except ConefoldError:
+            return None
         return None if offset is None else self.place(offset, unit)

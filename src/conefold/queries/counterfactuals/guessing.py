@@ -1,6 +1,7 @@
 """Points of a target near a given one, from forward passes and local linear programs."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def make_firm(
 ) -> Floats:
     """A point next to `nearest`, on the target's rim, that rounding cannot take out of the target.
 
-    `insides` are points of the target to lean towards. A thin target has no such point.
+    `insides` are points to lean towards. A thin target has no such point.
     """
     distance, found = vantage.distances(nearest[None])[0], []
     for candidates in _steps_inside(vantage, target, nearest, insides):
@@ -79,11 +80,12 @@ def make_firm(
     for inside in insides:  # where classes tie, no point is firm
         points = vantage.clip(_ray(nearest, inside, _BEYOND))
         steps = np.linalg.norm((points - nearest) / vantage.scales, vantage.norm, axis=1)
-        points = points[(steps >= distance * _CLOSE / 16) & target.holds(points)]
-        found += list(points[vantage.problem.domain.contains(points)][:1])
+        points = points[(steps >= distance * _CLOSE / 16) & vantage.problem.domain.contains(points)]
+        # One by one, as the caller will: a batch is rounded otherwise.
+        found += islice((point for point in points if target.holds(point[None])[0]), 1)
     if found:
         return _nearest_of(vantage, np.array(found))
-    return insides[0]
+    return next((point for point in insides if target.holds(point[None])[0]), nearest)
 
 
 def _steps_inside(

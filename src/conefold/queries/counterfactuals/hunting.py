@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
+from conefold.arrays import Floats
 from conefold.errors import InputError
-from conefold.queries.counterfactuals.bracket import SHARES, Bracket
+from conefold.queries.counterfactuals.bracket import SHARES, TOO_NEAR, ZOOMS, Bracket
 from conefold.search.chart import Chart, chart_around
 from conefold.search.nearest.approach import FIRM
 from conefold.search.nearest.hunt import Hunt
 from conefold.search.stages import make_layout
+from conefold.sets.scales import natural_scales, power_of_two
 
 _FEW_SHARES = (0.5, 1.0)  # without a time limit, no bound is needed on the way
 _BLIND_RADII = 4.0 ** np.arange(-3, 6)  # in the network's own scale, while no point is known
-_TOO_NEAR, _ZOOMS = 2.0**-13, 3  # they must end, as the distance may be 0
 _FINE, _COARSEST = 1e3, 1e5  # distortions; each factor of 10 costs the distance a digit
+_SHORT = 2.0**-8  # the length in the chart of a narrow feature's range
 
 
 class Hunting:
@@ -32,7 +34,9 @@ class Hunting:
             if self._bracket.point is not None or not self._bracket.is_open():
                 return
             chart = self._chart(radius)
-            if _distortion(chart) > _FINE or not self._search(self._hunt(chart), radius, 1.0):
+            if _distortion(chart) > _FINE:
+                return
+            if not self._search(self._hunt(chart, np.ones(chart.dimension)), radius, 1.0):
                 return
 
     def grow_to_the_best(self) -> None:
@@ -52,11 +56,11 @@ class Hunting:
             bracket.report(bracket.lower, hunt.radius * unit if hunt.best else bracket.upper)
 
         bracket.timed_out = not hunt.search(share, bracket.options.deadline, report)
-        if hunt.best is not None and hunt.radius < _TOO_NEAR and self._n_zooms < _ZOOMS:
-            self._ceiling, self._n_zooms = unit * _TOO_NEAR, self._n_zooms + 1
+        if hunt.best is not None and hunt.radius < TOO_NEAR and self._n_zooms < ZOOMS:
+            self._ceiling, self._n_zooms = unit * TOO_NEAR, self._n_zooms + 1
             return False
         if hunt.best is not None:
-            bracket.take(*(self._vantage.place(offset, unit) for offset in hunt.best))
+            bracket.take(*(self._vantage.place(u * hunt.weights, unit) for u in hunt.best))
         if not bracket.timed_out:
             covered = hunt.best is not None or share * unit >= self._vantage.furthest
             bracket.lower = bracket.upper if covered else share * unit
@@ -68,34 +72,51 @@ class Hunting:
         unit = min(self._bracket.upper, max(self._ceiling, 4 * lower))
         while _distortion(chart := self._chart(unit)) > _FINE and unit > 4 * lower:
             unit /= 4
+        weights = np.ones(chart.dimension)
+        if _distortion(chart) > _FINE:  # each narrow feature gets a scale of its own
+            weights = np.minimum(power_of_two(_reach(chart) / _SHORT), 1.0)
+            chart = self._chart(unit * weights)
         if _distortion(chart) > _COARSEST:
             raise InputError(
-                f"the distance is over {lower:.3g}, and beside it the range of some feature "
-                "is too narrow for float64 to follow; give each feature's range or spread as "
-                "scales (--scales), or freeze the narrow ones"
+                f"the distance is over {lower:.3g}, which for some feature is too many times the "
+                "change that the network responds to for float64 to follow; give the features' "
+                "ranges as the domain (--box), or their spreads as scales (--scales)"
             )
-        return unit, self._hunt(chart)
+        return unit, self._hunt(chart, weights)
 
-    def _chart(self, unit: float) -> Chart:
-        """The chart in which this distance is 1."""
+    def _chart(self, unit: float | Floats) -> Chart:
+        """The chart in which this distance, or one for each axis, is 1."""
         vantage, problem = self._vantage, self._vantage.problem
         free, layers, first = vantage.flat.free, problem.network.layers, problem.first_bend
         origin, scales = vantage.origin[free], unit * vantage.scales[free]
         return chart_around(origin, scales, vantage.flat, problem.slice, layers[: first + 1])
 
-    def _hunt(self, chart: Chart) -> Hunt:
+    def _hunt(self, chart: Chart, weights: Floats) -> Hunt:
         problem = self._vantage.problem
         conditions, layers = problem.conditions, problem.network.layers[problem.first_bend :]
         if conditions is not None and self._bracket.decides:
             strict = np.where(conditions.strict, conditions.strict, FIRM)
             conditions = conditions._replace(strict=strict)
         layout = make_layout(chart, layers, problem.scores, conditions)
-        return Hunt(chart, layout, self._vantage.norm, self._bracket.options.n_workers)
+        return Hunt(chart, layout, self._vantage.norm, weights, self._bracket.options.n_workers)
+
+
+def _reach(chart: Chart) -> Floats:
+    """(axes,): how far the domain goes within the chart's unit box."""
+    return np.asarray(np.minimum(np.maximum(chart.upper, -chart.lower), 1.0))
 
 
 def _distortion(chart: Chart) -> float:
-    """How much larger a first unit is on the chart's unit box than on the domain's part of it."""
+    """How much the first units' size on the chart's unit box overstates the changes that matter.
+
+    The domain may fill little of the box, or some axes span far more of the network than others.
+    """
     sizes = np.abs(chart.first.coefficients)
-    reach = np.append(np.minimum(np.maximum(chart.upper, -chart.lower), 1.0), 1.0)
-    felt = sizes @ reach
-    return float(np.max(sizes.sum(axis=1)[felt > 0] / felt[felt > 0], initial=1.0))
+    felt = sizes @ np.append(_reach(chart), 1.0)
+    emptiness = np.max(sizes.sum(axis=1)[felt > 0] / felt[felt > 0], initial=1.0)
+    # A change matters to a unit if it compares with its constant, or with what another axis adds.
+    slopes, bulk = sizes[:, :-1], np.sqrt(chart.first.variance[:, -1])
+    least = slopes.min(axis=1, where=slopes > 0, initial=np.inf)
+    matters = bulk + np.where(np.count_nonzero(slopes, axis=1) > 1, least, 0.0)
+    spans = 1 / natural_scales(slopes, matters)[slopes.any(axis=0)]
+    return float(max(emptiness, spans.max(initial=0.0) / max(spans.min(initial=np.inf), 1.0)))

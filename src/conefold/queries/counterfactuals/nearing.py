@@ -141,8 +141,13 @@ def _holding(problem: Problem, point: Floats, held: Integers) -> Problem:
         raise EmptyDomain("a frozen feature is outside its range")
     within &= Box(lower, upper)
     if isinstance(domain, Slice):
-        return pose(problem.network, Slice(domain.origin, domain.directions, within))
-    return pose(problem.network, within)
+        problem = pose(problem.network, Slice(domain.origin, domain.directions, within))
+    else:
+        problem = pose(problem.network, within)
+    flat = problem.flat  # a polyhedron's equations are solved with rounding, but these are known
+    ties, is_held = flat.ties.copy(), np.isin(flat.tied, held)
+    ties[is_held, :-1], ties[is_held, -1] = 0.0, point[flat.tied[is_held]]
+    return replace(problem, flat=replace(flat, ties=ties))
 
 
 def _as_features(problem: Problem, features: Iterable[int | str]) -> Integers:

@@ -10,45 +10,48 @@ from conefold.arrays import Floats, Integers
 from conefold.queries.convex import geometry
 from conefold.queries.convex.faces import Faces
 from conefold.queries.convex.region import Convex
-from conefold.queries.counterfactuals.bracket import SHARES, Bracket
+from conefold.queries.counterfactuals.bracket import SHARES, TOO_NEAR, ZOOMS, Bracket
 from conefold.queries.counterfactuals.distances import Vantage
 from conefold.queries.problem import Problem
-from conefold.queries.running import Options, Run
+from conefold.queries.running import Run
 from conefold.search.records import Goal, Request, starts_of
+from conefold.sets.projecting import least_mix
 from conefold.tolerance import DOUBT
 
 
 def survey(bracket: Bracket) -> None:
     """Narrow a bracket that has a point, by listing the target's parts in growing balls."""
-    vantage = bracket.vantage
-    for radius in bracket.upper * np.array(SHARES):
-        if bracket.is_open() and bracket.lower < radius:
-            bracket.report(bracket.lower, bracket.upper)
-            radius = min(float(radius), bracket.upper)
-            found, complete = _nearest_within(vantage, radius, bracket.decides, bracket.options)
-            if found is not None and vantage.distances(found[0][None])[0] < bracket.upper:
-                bracket.take(*found)
-            bracket.timed_out = not complete
-            if complete:
-                bracket.lower = min(radius, bracket.upper)
+    vantage, n_zooms = bracket.vantage, 0
+    entry = vantage.distances(vantage.into_domain(vantage.origin)[None])[0]
+    radii = [bracket.upper * share for share in SHARES]
+    while bracket.is_open():
+        bracket.report(bracket.lower, bracket.upper)
+        radius = min(radii.pop(0) if radii else math.inf, bracket.upper)
+        misses_domain = radius < min(entry, bracket.upper)
+        found, complete = (None, True) if misses_domain else _nearest_within(bracket, radius)
+        if not complete:
+            return
+        distance = math.inf if found is None else vantage.distances(found[0][None])[0]
+        if distance < radius * TOO_NEAR and n_zooms < ZOOMS:
+            radii, n_zooms = [2 * radius * TOO_NEAR, *radii], n_zooms + 1
+            continue
+        if found is not None and distance < bracket.upper:
+            bracket.take(*found)
+        bracket.lower = min(radius, bracket.upper)
 
 
-def _nearest_within(
-    vantage: Vantage, radius: float, decides: bool, options: Options
-) -> tuple[tuple[Floats, Floats] | None, bool]:
+def _nearest_within(bracket: Bracket, radius: float) -> tuple[tuple[Floats, Floats] | None, bool]:
     """The target's nearest point within `radius`, with one inside its part; and if time sufficed.
 
     A point that is further than `radius` may be given too, but need not be the nearest.
     """
-    entry = vantage.nearest_above(np.zeros((0, len(vantage.origin) + 1)))
-    if entry is not None and vantage.distances(entry[None])[0] > radius:
-        return None, True
-    options, wanted = replace(options, cell="vertices"), Request(Goal.CONDITIONS, vertices=True)
+    vantage, options = bracket.vantage, replace(bracket.options, cell="vertices")
+    wanted = Request(Goal.CONDITIONS, vertices=True)
     run = Run(_within(vantage, radius), Goal.CONDITIONS, options, wanted=wanted)
     faces = run.faces()
     if not run.complete:
         return None, False
-    if decides:
+    if bracket.decides:
         faces = faces.take(np.flatnonzero(faces.dimensions == faces.problem.flat.dimension))
     return (_nearest_part(vantage, faces) if len(faces) else None), True
 
@@ -73,20 +76,19 @@ def _within(vantage: Vantage, radius: float) -> Problem:
 
 def _nearest_part(vantage: Vantage, faces: Faces) -> tuple[Floats, Floats]:
     """Solve for the nearest point of each part in turn, until the others cannot be nearer."""
-    points, counts = faces.batch.points, faces.batch.table["n_points"]
-    offsets = (geometry.place_vertices(faces.problem, points) - vantage.origin) / vantage.scales
-    floors = _floors(offsets, starts_of(counts)[:-1], vantage.norm)
-    corner = int(np.linalg.norm(offsets, vantage.norm, axis=1).argmin())
-    best, holder = vantage.origin + offsets[corner] * vantage.scales, np.cumsum(counts) > corner
-    row_of_best = int(holder.argmax())
+    starts = starts_of(faces.batch.table["n_points"])
+    corners = geometry.place_vertices(faces.problem, faces.batch.points)
+    offsets = (corners - vantage.origin) / vantage.scales
+    floors = _floors(offsets, starts[:-1], vantage.norm)
+    least, best, row_of_best = math.inf, vantage.origin, 0
     for row in np.argsort(floors):
-        distance = vantage.distances(best[None])[0]
-        if floors[row] >= distance:
+        if floors[row] >= least:
             break
-        part = faces.polyhedron(row)
-        point = vantage.nearest_above(np.column_stack([-part.A, part.b]))
-        if point is not None and vantage.distances(point[None])[0] < distance:
-            best, row_of_best = point, row
+        own = slice(starts[row], starts[row + 1])
+        offset = least_mix(offsets[own], vantage.norm) @ offsets[own]
+        distance = float(np.linalg.norm(offset, vantage.norm))
+        if distance < least:
+            least, best, row_of_best = distance, vantage.origin + offset * vantage.scales, row
     return vantage.clip(best[None])[0], Convex(faces, row_of_best).interior_point
 
 

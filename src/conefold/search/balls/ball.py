@@ -11,6 +11,8 @@ which the cost less a linear *pull* is least can be read off one coordinate at a
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from conefold.arrays import Floats, Integers, Words
 from conefold.search.chart import Chart
 from conefold.search.kernels import inline, kernel
@@ -26,15 +28,16 @@ EASED, TRUE = 0, 1  # rows of `constants`
 # A trace of curvature makes the 1-norm's nearest point move continuously with the pull.
 _SMOOTHING = 2.0**-12
 _FLAT = 1e-100  # in place of no curvature at all
+_LEAST_MARGIN = 2.0**6 * MEMBERSHIP / DOUBT
 
 # At each depth: how many cuts there are; the `stage`; the `unit` that splits there, the `side`
 # that is being searched, and whether the other is still `waiting`.
 _FRAME = fields("n_cuts stage unit side waiting")
-# At a leaf, the cuts from `first_row` on are the condition's rows.
+# The first `n_walls` cuts are the domain's; at a leaf, those from `first_row` are the condition's.
 # In the max-norm the ball is just the box, and `stiffness` stands in for the curvature while
 # prices are sought. `allowance` is the budget plus the cuts' constants at the last prices.
 _STATE = fields(
-    "depth condition steps first_row",
+    "depth condition steps n_walls first_row",
     "norm radius threshold curvature stiffness budget allowance",
 )
 
@@ -77,13 +80,18 @@ def make_ball(chart: Chart, maps: Maps, norm: float, capacity: Capacity) -> Ball
     )
 
 
-def set_radius(ball: Ball, radius: float) -> bool:
-    """Shrink or grow the ball. False if it then misses the domain's box."""
-    state, box = ball.state, ball.box
-    box[LOW], box[HIGH] = box[LOWER].clip(min=-radius), box[UPPER].clip(max=radius)
-    state.radius, state.budget = radius, state.threshold * radius + state.curvature * radius**2 / 2
+def set_radius(ball: Ball, radius: float, weights: Floats) -> bool:
+    """Make it hold every u whose weights·u is within `radius`. False if it misses the domain's box.
+
+    An axis whose weight is under 1 must be short, for the budget grows by the cost of all of it.
+    """
+    state, box, reach = ball.state, ball.box[:, : len(weights)], radius / weights
+    box[LOW], box[HIGH] = np.maximum(box[LOWER], -reach), np.minimum(box[UPPER], reach)
+    lengths = np.append(radius, np.maximum(-box[LOW], box[HIGH])[weights < 1])
+    state.radius = lengths.max()
+    state.budget = state.threshold * lengths.sum() + state.curvature * (lengths @ lengths) / 2
     if state.norm == math.inf:
-        state.budget *= box.shape[1]
+        state.budget *= ball.box.shape[1]
     return bool((box[LOW] <= box[HIGH]).all())
 
 
@@ -97,9 +105,9 @@ def respond(ball: Ball, pull: Any, softness: float, low: Any, high: Any) -> Any:
 
 @kernel
 def add_cut(
-    ball: Ball, maps: Maps, depth: int, unit: int, sign: float, doubt: float, margin: float
+    ball: Ball, maps: Maps, depth: int, unit: int, sign: float, doubt: float, is_strict: bool
 ) -> bool:
-    """Keep only where sign·unit ≥ margin. False if that is plainly nowhere.
+    """Keep only where sign·unit ≥ 0, or if it `is_strict`, clearly more. False if plainly nowhere.
 
     `doubt` is that of the unit's stage.
     """
@@ -108,6 +116,8 @@ def add_cut(
         squares += maps.planes[axis, unit] ** 2
         steepness += abs(maps.planes[axis, unit])
     constant = sign * maps.planes[size, unit]
+    # Where the constants dwarf the slopes, all of the doubt would be much of the ball.
+    margin = min(doubt, max(doubt * _LEAST_MARGIN, DOUBT * steepness)) * is_strict
     eased = constant + doubt * (MEMBERSHIP / DOUBT) - margin
     if abs(eased) > steepness * ball.state.radius or squares == 0:
         return bool(eased >= 0)

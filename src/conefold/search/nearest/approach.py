@@ -55,7 +55,8 @@ def approach(ball: Ball, maps: Maps, relaxation: Relaxation) -> int:
 def _begin(ball: Ball, maps: Maps, relaxation: Relaxation) -> bool:
     ball.state.depth, ball.frames[0].n_cuts, inside = 0, 0, True
     for unit in range(1 + 2 * maps.dimension, maps.stages.table[WALLS].stop):  # past the bounds
-        inside &= add_cut(ball, maps, 0, unit, 1.0, DOUBT, 0.0)
+        inside &= add_cut(ball, maps, 0, unit, 1.0, DOUBT, False)
+    ball.state.n_walls = ball.frames[0].n_cuts
     return inside and _open_stage(ball, maps, relaxation, 0, FIRST)
 
 
@@ -76,7 +77,7 @@ def _open_stage(ball: Ball, maps: Maps, relaxation: Relaxation, depth: int, stag
 @kernel
 def _take_side(ball: Ball, maps: Maps, depth: int, unit: int, side: int) -> bool:
     _decide(ball, maps, depth, unit, side)
-    return add_cut(ball, maps, depth, unit, 1.0 * side, maps.doubt[ball.frames[depth].stage], 0.0)
+    return add_cut(ball, maps, depth, unit, 1.0 * side, maps.doubt[ball.frames[depth].stage], False)
 
 
 @inline
@@ -110,9 +111,9 @@ def _meets_condition(ball: Ball, maps: Maps, depth: int) -> bool:
         for axis in range(maps.dimension + 1):
             size = max(size, abs(maps.planes[axis, first + row]))
         kind = maps.conditions.strict[row]
-        margin = doubt * (kind == STRICT or (kind == FIRM and size > doubt * _FLAT))
-        if kind != FIRM or margin:
-            inside &= add_cut(ball, maps, depth, first + row, 1.0, doubt, margin)
+        is_strict = kind == STRICT or (kind == FIRM and size > doubt * _FLAT)
+        if kind != FIRM or is_strict:
+            inside &= add_cut(ball, maps, depth, first + row, 1.0, doubt, is_strict)
     return inside and find_prices(ball, maps, depth)
 
 
@@ -173,8 +174,8 @@ def _settle_by_spans(ball: Ball, maps: Maps, relaxation: Relaxation, depth: int)
 
 @kernel
 def _reaches(ball: Ball, maps: Maps, depth: int, unit: int, side: int) -> bool:
-    """Whether the cell goes beyond doubt to that side of the unit's plane."""
+    """Whether the cell goes clearly to that side of the unit's plane."""
     copy_frame(ball, depth)
     doubt = maps.doubt[ball.frames[depth].stage]
-    inside = add_cut(ball, maps, depth + 1, unit, 1.0 * side, doubt, doubt)
+    inside = add_cut(ball, maps, depth + 1, unit, 1.0 * side, doubt, True)
     return inside and find_prices(ball, maps, depth + 1)

@@ -10,23 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Booleans, Floats
+from conefold.arrays import Floats
 from conefold.search import bits
-from conefold.search.balls.ball import EASED, LOWER, TRUE, UPPER, make_ball, set_radius
+from conefold.search.balls.ball import make_ball, set_radius
 from conefold.search.bundles import Bundle
 from conefold.search.chart import Chart
 from conefold.search.entries import machine_code, working_time
 from conefold.search.maps import make_maps
 from conefold.search.memory import Capacity
 from conefold.search.nearest import approach
+from conefold.search.nearest.leaves import Find, Leaves
 from conefold.search.relaxation import make_relaxation
 from conefold.search.stages import Layout
 from conefold.search.stretches import SHORTAGES, STRETCH, enlarged, steps_to_take
-from conefold.sets.programs import SOLVER_PRECISION, maximise
-from conefold.sets.projecting import least_norm
 from conefold.tolerance import DOUBT
-
-_NEAR = 0.25  # of the radius: how far from a nearest point to look for one inside
 
 
 class Task(NamedTuple):
@@ -36,18 +33,19 @@ class Task(NamedTuple):
     sides: tuple[tuple[int, int], ...] = ()
 
 
-class Find(NamedTuple):
-    """The nearest point of a convex part of the target, and one inside it, in the chart."""
-
-    point: Floats
-    inside: Floats
-
-
 class Hunt:
-    """Searches balls around the chart's origin. Each find shrinks the ball for all threads."""
+    """Searches balls around the chart's origin. Each find shrinks the ball for all threads.
 
-    def __init__(self, chart: Chart, layout: Layout, norm: float, workers: int) -> None:
-        self.chart, self.layout, self.norm, self._workers = chart, layout, norm, workers
+    The distance to u is the norm of weights·u. A weight is 1, or less along a very short axis.
+    """
+
+    def __init__(
+        self, chart: Chart, layout: Layout, norm: float, weights: Floats, workers: int
+    ) -> None:
+        self.chart, self.layout, self.norm, self.weights = chart, layout, norm, weights
+        assert layout.conditions is not None
+        self.leaves = Leaves(chart, layout.conditions, norm, weights)
+        self._n_conditions, self._workers = len(layout.conditions.starts) - 1, workers
         self.radius = 0.0
         self.best: Find | None = None
         self._idle = [_Hunter(self)]
@@ -57,8 +55,7 @@ class Hunt:
 
     def search(self, radius: float, deadline: float, report: Callable[[], None]) -> bool:
         """Leave the nearest point within `radius`, if any, in `best`. False if time ran out."""
-        assert self.layout.conditions is not None
-        self._waiting = [Task(index) for index in range(len(self.layout.conditions.starts) - 1)]
+        self._waiting = [Task(index) for index in range(self._n_conditions)]
         self.radius, self.best, self._n_busy, self._stopped = radius, None, 0, False
         with ThreadPoolExecutor(self._workers, "conefold-worker") as pool:
             try:
@@ -76,9 +73,9 @@ class Hunt:
 
     def offer(self, find: Find) -> None:
         with self._change:
-            distance = float(np.linalg.norm(find.point, self.norm))
+            distance = self.leaves.distance(find.point)
             if distance <= self.radius * (1 + DOUBT) and (
-                self.best is None or distance < np.linalg.norm(self.best.point, self.norm)
+                self.best is None or distance < self.leaves.distance(self.best.point)
             ):
                 self.best, self.radius = find, distance * (1 - DOUBT)
 
@@ -124,7 +121,7 @@ class _Hunter:
     def advance(self) -> bool:
         """Search for one stretch, and say whether the task has more to it."""
         state, started = self._ball.state, time.perf_counter()
-        if not set_radius(self._ball, self._hunt.radius):
+        if not set_radius(self._ball, self._hunt.radius, self._hunt.weights):
             return False
         try:
             outcome = self._approach(*(bundle.address for bundle in self._bundles))
@@ -133,7 +130,8 @@ class _Hunter:
             self.start(self._task)
             return True
         if outcome == approach.FOUND:
-            self._solve_leaf()
+            if find := self._hunt.leaves.solve(self._ball, self._hunt.radius):
+                self._hunt.offer(find)
         elif outcome == approach.PAUSED:
             state.steps = steps_to_take(state.steps, started)
         return bool(outcome != approach.DONE)
@@ -148,27 +146,6 @@ class _Hunter:
             sides = (*sides, (int(fork.unit), int(fork.side)))
         return []
 
-    def _solve_leaf(self) -> None:
-        """The kernel has shown only that the leaf may reach into the ball."""
-        ball, size = self._ball, self._hunt.chart.dimension
-        cuts = slice(ball.frames[ball.state.depth].n_cuts)
-        A, b = -ball.normals[cuts, :size], ball.constants[TRUE, cuts]
-        bounds = ball.box[LOWER, :size], ball.box[UPPER, :size]
-        point = least_norm(A, b, *bounds, self._hunt.norm)
-        if point is None or np.linalg.norm(point, self._hunt.norm) > self._hunt.radius * (
-            1 + DOUBT
-        ):
-            return
-        is_row, is_strict = (
-            np.arange(len(b)) >= ball.state.first_row,
-            b > ball.constants[EASED, cuts],
-        )
-        inside = _with_room(A, b, bounds, point, is_row)
-        if inside is None:  # it is thin, which only a strict row forbids
-            inside = _with_room(A, b, bounds, point, is_strict) if is_strict.any() else point
-        if inside is not None:
-            self._hunt.offer(Find(point, inside))
-
     def _allocate(self, capacity: Capacity) -> None:
         chart = self._hunt.chart
         maps = make_maps(chart, self._hunt.layout, capacity)
@@ -177,15 +154,3 @@ class _Hunter:
         self._relaxation = relaxation = make_relaxation(maps, 64 + 8 * chart.dimension)
         self._bundles = [*map(Bundle, (self._ball, maps, relaxation))]
         self._approach = machine_code(approach.approach, *self._bundles).call
-
-
-def _with_room(
-    A: Floats, b: Floats, bounds: tuple[Floats, Floats], point: Floats, rows: Booleans
-) -> Floats | None:
-    """A point of A·x ≤ b near `point` that is well clear of the marked rows, if there is one."""
-    lower, upper = np.maximum(bounds[0], point - _NEAR), np.minimum(bounds[1], point + _NEAR)
-    gain, limits = np.eye(1, len(point) + 1, len(point))[0], np.maximum(b, A @ point)
-    found = maximise(
-        gain, np.column_stack([A, rows]), limits, np.append(lower, 0), np.append(upper, 1)
-    )
-    return found.point[:-1] if found and found.point[-1] > 4 * SOLVER_PRECISION else None

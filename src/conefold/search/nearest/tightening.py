@@ -30,9 +30,9 @@ def cut_by_bounds(ball: Ball, maps: Maps, relaxation: Relaxation, depth: int) ->
             for unit in range(maps.stages.table[stage].start, maps.stages.table[stage].stop):
                 side = assumed_side(relaxation, unit)
                 if side and _bound_at_summit(maps, relaxation, stage, unit, side) < -doubt:
-                    inside &= add_cut(ball, maps, depth, maps.spare, 1.0, doubt, 0.0)
+                    inside &= add_cut(ball, maps, depth, maps.spare, 1.0, doubt, False)
         if _worst_row(ball, maps, relaxation) < -doubt:
-            inside &= add_cut(ball, maps, depth, maps.spare, 1.0, doubt, 0.0)
+            inside &= add_cut(ball, maps, depth, maps.spare, 1.0, doubt, False)
         if inside and ball.frames[depth].n_cuts == n_cuts:
             break
         if not (inside and find_prices(ball, maps, depth)):
