@@ -173,6 +173,14 @@ def test_a_first_guess_that_is_a_billion_times_too_far():
     test_against_enumeration("with_affine_layers", "huge", 6, 1, 476)
 
 
+def test_a_far_guess_in_a_slab_that_is_a_billion_times_thinner(monkeypatch):
+    # Positive only where the sum is within 1 of 5.
+    net = cf.Network([cf.Layer(np.ones((1, 6)), -5, slope=-1), cf.Layer([[-1]], 1, slope=1)])
+    far = np.array([1e10, 5 - 1e10, 0, 0, 0, 0])
+    monkeypatch.setattr("conefold.queries.counterfactuals.guessing.first_guess", lambda *_: far)
+    assert cf.nearest(net, np.zeros(6), norm=1).distance == pytest.approx(4)
+
+
 def test_features_far_narrower_than_the_distance():
     widths = np.array([1, 1, *[1e9] * 5])
     plain = specimens.random(np.random.default_rng(2), (7, 10, 10, 2))

@@ -15,6 +15,7 @@ from conefold.sets.scales import natural_scales, power_of_two
 
 _FEW_SHARES = (0.5, 1.0)  # without a time limit, no bound is needed on the way
 _BLIND_RADII = 4.0 ** np.arange(-3, 6)  # in the network's own scale, while no point is known
+_FIRST_RADIUS = 16.0  # at most, in that scale, once one is
 _FINE, _COARSEST = 1e3, 1e5  # distortions; each factor of 10 costs the distance a digit
 _SHORT = 2.0**-8  # the length in the chart of a narrow feature's range
 
@@ -24,13 +25,11 @@ class Hunting:
 
     def __init__(self, bracket: Bracket) -> None:
         self._bracket, self._vantage = bracket, bracket.vantage
-        self._ceiling, self._n_zooms = math.inf, 0  # on the unit, after finds that were too near
+        self._ceiling, self._n_zooms = math.inf, 0  # a larger unit is reached only in steps
 
     def grow_blindly(self) -> None:
         """Look for a first point."""
-        problem, scales = self._vantage.problem, self._vantage.scales
-        natural = np.median(problem.chart.scales / scales[problem.flat.free[problem.chart.axes]])
-        for radius in natural * _BLIND_RADII:
+        for radius in self._natural_distance() * _BLIND_RADII:
             if self._bracket.point is not None or not self._bracket.is_open():
                 return
             chart = self._chart(radius)
@@ -41,12 +40,19 @@ class Hunting:
 
     def grow_to_the_best(self) -> None:
         bracket = self._bracket
+        # A guess can be so far that in its ball the target's near parts are too thin to see.
+        self._ceiling = min(self._ceiling, _FIRST_RADIUS * self._natural_distance())
         while bracket.is_open():
             unit, hunt = self._finest_hunt()
             for share in _FEW_SHARES if bracket.options.deadline == math.inf else SHARES:
                 is_new = bracket.is_open() and bracket.lower < share * unit
                 if is_new and not self._search(hunt, unit, share):
                     break
+
+    def _natural_distance(self) -> float:
+        chart, scales = self._vantage.problem.chart, self._vantage.scales
+        own = chart.scales / scales[chart.flat.free[chart.axes]]
+        return float(np.median(own)) if len(own) else math.inf
 
     def _search(self, hunt: Hunt, unit: float, share: float) -> bool:
         """False if its find is too near the origin for this chart, which calls for a finer one."""
