@@ -59,6 +59,7 @@ _RECORD = np.dtype(
         + [("measure", "f8")],
     )
 )
+_OPAQUE = np.dtype((np.void, _RECORD.itemsize))  # NumPy copies this whole, not field by field
 # The `sure_` counts cover the regions that are finished; the rest is dropped if room runs out.
 _STATE = fields(
     "goal wants_vertices wants_facets wants_measure wants_keys n_found "
@@ -96,7 +97,9 @@ class Batch(NamedTuple):
 
     @staticmethod
     def join(batches: Sequence[Batch]) -> Batch:
-        return Batch(*map(np.concatenate, zip(*batches, strict=True)))
+        tables, *others = zip(*batches, strict=True)
+        table = np.concatenate([table.view(_OPAQUE) for table in tables]).view(_RECORD)
+        return Batch(table, *map(np.concatenate, others))
 
     def part(self, rows: Picks, points: Picks, facets: Picks) -> Batch:
         """The records `rows`, given which points and facets are theirs."""
@@ -169,7 +172,7 @@ def drain(records: Records, store: Store | None = None) -> Batch:
     state = records.state
     sure = map(slice, (state.sure_records, state.sure_points, state.sure_facets))
     found = Batch(*records[:8]).part(*sure)
-    batch = Batch._make(map(store.copy if store else np.copy, found))
+    table, *others = map(store.copy if store else np.copy, (found.table.view(_OPAQUE), *found[1:]))
     state.n_records = state.n_points = state.n_facets = 0
     state.sure_records = state.sure_points = state.sure_facets = 0
-    return batch
+    return Batch(table.view(_RECORD), *others)
