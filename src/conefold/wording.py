@@ -1,8 +1,12 @@
 """Counts, lists and users' own texts, as messages and pages spell them."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from conefold.errors import InputError
+
+_CONTROLS = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -29,6 +33,23 @@ def listed(texts: Sequence[str], most: int = 6) -> str:
 def quoted(text: str) -> str:
     """`text` for a message: short, and with control characters escaped."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def plain(text: object) -> str:
+    r"""`text` with whatever would steer a terminal, or the direction of a line, spelled out.
+
+    >>> print(plain("größe\x1b[2J"))
+    größe\x1b[2J
+    """
+    letters = str(text)
+    if letters.isprintable():
+        return letters
+    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in letters)
+
+
+def _steers(letter: str) -> bool:
+    category, direction = unicodedata.category(letter), unicodedata.bidirectional(letter)
+    return category in _CONTROLS or direction in _REORDERING
 
 
 def as_names(names: Iterable[object] | None, name: str, count: int) -> tuple[str, ...] | None:

@@ -174,7 +174,7 @@ def test_a_part_never_opens_as_the_whole(path):
         raised.value.partial.save(path)
         assert not job.load(path).complete
         assert description(path)["complete"] is False
-    assert job.load(path).share_bounds()[1] == pytest.approx(1)
+    assert job.load(path).share_bounds()[1] == 1
 
 
 def version_1_jobs():

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from conefold.cli.options import Cell, CellKind, SearchOptions
-from conefold.cli.printing import counted, note, show
+from conefold.cli.printing import note, show
 from conefold.cli.saving import STREAMS, ends_in
 from conefold.errors import Incomplete, InputError
+from conefold.wording import counted
 
 _THINGS = {"regions": "region", "boundary": "piece", "preimage": "part"}
 _OF_A_RUN = {"workers", "timeout", "progress", "client"}

@@ -4,8 +4,8 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from conefold.cli.printing import counted
 from conefold.errors import InputError
+from conefold.wording import counted
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats

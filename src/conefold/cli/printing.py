@@ -3,12 +3,10 @@
 import json
 import math
 import sys
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_CONTROLS = ("Cc", "Cs", "Zl", "Zp")
-_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+from conefold.wording import plain
 
 
 def show(facts: Mapping[str, Any], lines: Iterable[str], *, as_json: bool) -> None:
@@ -32,17 +30,6 @@ def note(remark: str) -> None:
     print("conefold:", "\n".join(map(plain, remark.split("\n"))), file=sys.stderr, flush=True)
 
 
-def plain(text: str) -> str:
-    r"""`text` with whatever would steer a terminal spelled out.
-
-    >>> print(plain("größe\x1b[2J"))
-    größe\x1b[2J
-    """
-    if text.isprintable():
-        return text
-    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in text)
-
-
 def columns(rows: Iterable[Sequence[object]], *, right: Sequence[int] = ()) -> list[str]:
     """Lines in which the rows' entries are aligned: to the left, but for the columns `right`.
 
@@ -53,19 +40,6 @@ def columns(rows: Iterable[Sequence[object]], *, right: Sequence[int] = ()) -> l
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     sides = [">" if index in right else "<" for index in range(len(widths))]
     return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in cells]
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """
-    >>> counted(1, "region"), counted(1200, "class", "classes")
-    ('1 region', '1,200 classes')
-    """
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def _steers(letter: str) -> bool:
-    category, direction = unicodedata.category(letter), unicodedata.bidirectional(letter)
-    return category in _CONTROLS or direction in _REORDERING
 
 
 def _jsonable(value: Any) -> Any:

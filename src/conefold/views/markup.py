@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
-Content: TypeAlias = Element | str | None
+from conefold.wording import plain
 
-_CONTROLS = ("Cc", "Cs")
-_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+Content: TypeAlias = Element | str | None
 
 
 def tag(kind: str, /, *contents: Content, **attributes: object) -> Element:
@@ -22,14 +20,14 @@ def tag(kind: str, /, *contents: Content, **attributes: object) -> Element:
     name, *classes = kind.split(".")
     attributes["class"] = " ".join(classes) or None
     given = {key: value for key, value in attributes.items() if value is not None}
-    element = Element(name, {key.replace("_", "-"): legible(given[key]) for key in given})
+    element = Element(name, {key.replace("_", "-"): plain(given[key]) for key in given})
     for content in contents:
         if isinstance(content, Element):
             element.append(content)
         elif content and len(element):
-            element[-1].tail = (element[-1].tail or "") + legible(content)
+            element[-1].tail = (element[-1].tail or "") + plain(content)
         elif content:
-            element.text = (element.text or "") + legible(content)
+            element.text = (element.text or "") + plain(content)
     return element
 
 
@@ -47,14 +45,6 @@ def as_html(element: Element) -> str:
     return tostring(element, encoding="unicode", method="html")
 
 
-def legible(text: object) -> str:
-    """`text` with whatever is unprintable, or would reorder its neighbours, spelled out."""
-    letters = str(text)
-    if letters.isprintable():
-        return letters
-    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in letters)
-
-
 def number(value: float) -> str:
     """
     >>> number(-56000.0), number(3.141593), number(2e-9), number(float("inf"))
@@ -70,8 +60,3 @@ def percent(share: float) -> str:
     ['0%', '0.0004%', '12.3%', 'over 99.9%', '100%']
     """
     return "over 99.9%" if 0.9995 <= share < 1 else f"{100 * share:.3g}%"
-
-
-def _steers(letter: str) -> bool:
-    category, direction = unicodedata.category(letter), unicodedata.bidirectional(letter)
-    return category in _CONTROLS or direction in _REORDERING

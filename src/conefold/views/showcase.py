@@ -13,6 +13,7 @@ from conefold.queries import Boundary, Regions, boundary, regions
 from conefold.sets import Box
 from conefold.views.plotting import plot
 from conefold.views.style import INK
+from conefold.wording import counted
 
 _QUIET = "#5b6170"
 _MARK: dict[str, Any] = {"fill": False, "edgecolor": "white", "linewidth": 1.4, "zorder": 5}
@@ -31,11 +32,11 @@ def showcase(found: Regions, edge: Boundary, X: Floats, y: Integers) -> Figure:
     for layer, ax in enumerate((first, second)):
         coarse = found.after_layer(layer)
         plot(coarse, ax)
-        _bare(ax, f"After layer {layer + 1}", f"{len(coarse):,} regions")
+        _bare(ax, f"After {counted(layer + 1, 'layer')}", f"{len(coarse):,} regions")
 
     plot(found, whole, shade="class", points=X, labels=y)
     plot(edge, whole, fill=False)
-    _bare(whole, "After layer 3", f"{len(found):,} regions, {len(edge):,} pieces of boundary")
+    _bare(whole, "After 3 layers", f"{len(found):,} regions, {len(edge):,} pieces of boundary")
 
     plot(found, slopes, shade="gradient")
     slopes.child_axes[0].remove()  # the colour bar

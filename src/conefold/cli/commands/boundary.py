@@ -11,7 +11,7 @@ from conefold.cli.domains import DomainOptions
 from conefold.cli.jobs import JobOptions, count_facts, count_line, tolerance_used
 from conefold.cli.options import Json, Logits, ModelOptions
 from conefold.cli.outputs import OneOutput, class_names, parse_output
-from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.printing import columns, note, show
 from conefold.cli.saving import (
     PICTURES,
     STREAMS,
@@ -22,6 +22,7 @@ from conefold.cli.saving import (
     out_option,
 )
 from conefold.errors import Incomplete, InputError
+from conefold.wording import counted
 
 if TYPE_CHECKING:
     from conefold.network import Network

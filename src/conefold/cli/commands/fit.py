@@ -10,9 +10,10 @@ from typer import Option
 
 from conefold.cli.data import TARGET, DataFile, TableLayout
 from conefold.cli.options import Json
-from conefold.cli.printing import columns, counted, note, show
+from conefold.cli.printing import columns, note, show
 from conefold.cli.saving import check_out, out_option
 from conefold.errors import InputError
+from conefold.wording import counted
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats, Integers

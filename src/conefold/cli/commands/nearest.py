@@ -8,7 +8,8 @@ from typer import Option
 from conefold.cli.domains import DomainOptions
 from conefold.cli.options import Json, Logits, ModelOptions, Norm, NormChoice, SearchOptions
 from conefold.cli.outputs import OutputBoxes, class_names, parse_outputs
-from conefold.cli.printing import columns, counted, show
+from conefold.cli.printing import columns, show
+from conefold.wording import counted
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats

@@ -9,9 +9,10 @@ from typer import Option
 
 from conefold.cli.data import TARGET, DataFile, DivideBy, TableLayout, as_sample
 from conefold.cli.options import Json, Logits, ModelOptions
-from conefold.cli.printing import counted, note, show
+from conefold.cli.printing import note, show
 from conefold.cli.saving import check_out, out_option
 from conefold.errors import InputError
+from conefold.wording import counted
 
 if TYPE_CHECKING:
     from conefold.arrays import Floats, Integers

@@ -24,6 +24,7 @@ from conefold.queries.problem import VOLUME_LIMIT
 from conefold.queries.running import check_count
 from conefold.search.walker import Task
 from conefold.sets import Polyhedron
+from conefold.tolerance import MEMBERSHIP
 
 
 class ShareEstimate(NamedTuple):
@@ -97,7 +98,8 @@ class Preimage(Result):
             return 0.0, 1.0
         found = math.fsum(self._volumes)
         unsearched = volume_of_tasks(self._problem, self._unfinished)
-        return share_of(self._problem, found), share_of(self._problem, found + unsearched)
+        least, most = found * (1 - MEMBERSHIP), (found + unsearched) * (1 + MEMBERSHIP)  # rounding
+        return share_of(self._problem, least), share_of(self._problem, most)
 
     def estimate_share(self, n: int = 100_000, seed: int | None = 0) -> ShareEstimate:
         """The share among `n` uniform points of the domain, for where volumes cost too much."""

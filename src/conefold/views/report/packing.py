@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from conefold.arrays import Floats
 from conefold.network import Layer, Network
 from conefold.sets import Box
-from conefold.views.markup import legible
 from conefold.views.report import limits
+from conefold.wording import plain
 
 
 def as_script(value: Any) -> Element:
     """An element that holds `value` as JSON. No text in it can end the element."""
     script = Element("script", type="application/json")
-    text = json.dumps(_plain(value), allow_nan=False, separators=(",", ":"))
+    text = json.dumps(_jsonable(value), allow_nan=False, separators=(",", ":"))
     script.text = text.replace("<", r"\u003c")
     return script
 
@@ -59,12 +59,12 @@ def _narrow(values: Floats) -> NDArray[Any]:
     return narrow if np.array_equal(narrow, values) else values
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         data = value.astype(value.dtype.newbyteorder("<")).tobytes()
         return {"dtype": value.dtype.name, "base64": base64.b64encode(data).decode()}
     if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: _jsonable(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    return legible(value) if isinstance(value, str) else value
+        return [_jsonable(entry) for entry in value]
+    return plain(value) if isinstance(value, str) else value
