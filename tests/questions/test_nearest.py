@@ -209,6 +209,12 @@ def test_a_cheap_feature_in_few_dimensions(norm):
     assert found.distance == pytest.approx(1 / 0.3 - 0.1, rel=1e-9)
 
 
+def test_unequal_scales_where_all_first_planes_meet():
+    net = cf.Network([cf.Layer(np.eye(6) + 1), cf.Layer([np.ones(6)], -7, slope=1)])
+    found = cf.nearest(net, np.zeros(6), norm=1, scales=[1e4, 1, 1, 1, 1, 1])
+    assert found.distance == pytest.approx(1e-4)
+
+
 def test_features_far_from_zero_keep_the_distance_accurate():
     net = cf.Network([cf.Layer(np.eye(6), 1), cf.Layer([[1, -1] * 3], -0.5, 1)])
     found = cf.nearest(net, np.full(6, 1e6), norm=1)

@@ -123,6 +123,7 @@ def _distortion(chart: Chart) -> float:
     # A change matters to a unit if it compares with its constant, or with what another axis adds.
     slopes, bulk = sizes[:, :-1], np.sqrt(chart.first.variance[:, -1])
     least = slopes.min(axis=1, where=slopes > 0, initial=np.inf)
-    matters = bulk + np.where(np.count_nonzero(slopes, axis=1) > 1, least, 0.0)
+    # One without a constant looks the same in every ball, so it has no say.
+    matters = bulk + np.where((np.count_nonzero(slopes, axis=1) > 1) & (bulk > 0), least, 0.0)
     spans = 1 / natural_scales(slopes, matters)[slopes.any(axis=0)]
     return float(max(emptiness, spans.max(initial=0.0) / max(spans.min(initial=np.inf), 1.0)))
