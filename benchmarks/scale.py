@@ -164,7 +164,7 @@ def project(case, n_workers, pace, serial, latency):
         while not ledger.is_finished:
             for stint in cluster.deal(ledger, n_places, now):
                 now, n_stints, clock.now = now + serial / 2, n_stints + 1, 0.0
-                report, ledger.lent[n_stints] = workshop.walk(*stint), stint.tasks
+                report, ledger.lent[n_stints] = workshop.walk(*stint), sorted(stint.tasks)
                 end = max(now, free[0]) + latency + clock.now
                 heapq.heapreplace(free, end)
                 heapq.heappush(returns, (end, n_stints, report))

@@ -50,7 +50,8 @@ def deal(ledger: Ledger, n_places: int, elapsed: float) -> list[Stint]:
     """Take waiting tasks out of the ledger, for those of the cluster's places that are free.
 
     The tasks that a stint leaves grow in size, and most are tiny. So they are dealt round like
-    cards, several to a hand. Within a window, hands are small, which keeps all near the front.
+    cards, several to a hand. The largest go first, so that they split while the small ones can
+    still keep others busy. Within a window, hands are small and in order, to stay near the front.
     """
     n_busy, n_waiting, window = len(ledger.lent), len(ledger.waiting), ledger.window
     n_hands = min(n_places - n_busy, n_waiting, max(2, n_waiting // _FEWEST_TASKS))
@@ -63,9 +64,11 @@ def deal(ledger: Ledger, n_places: int, elapsed: float) -> list[Stint]:
     seconds = _HANDLING * (n_busy + n_hands)
     if n_busy + n_hands > 0.75 * n_places or n_places == STINTS_PER_THREAD:
         # This balances the cost of all stints against the wait for the last one.
-        seconds = max(seconds, min(4 * math.sqrt(_HANDLING * elapsed), _LONGEST))
+        seconds = max(seconds, min(2 * math.sqrt(_HANDLING * elapsed), _LONGEST))
     most_records = 1 << 18 if window is None else 2 * window // n_places + 1
     tasks = ledger.take(n_hands * (_MOST_TASKS if window is None else _MOST_IN_A_WINDOW))
+    if window is None:
+        tasks.sort(key=len)
     return [Stint(tasks[hand::n_hands], seconds, most_records) for hand in range(n_hands)]
 
 
@@ -102,7 +105,7 @@ class ClusterSearch(Search):
                     # They are booked before any is sent, so a failure loses and doubles none.
                     keys = [(self._name, n_sent + index) for index in range(len(stints))]
                     for key, stint in zip(keys, stints, strict=True):
-                        self._ledger.lent[key] = stint.tasks
+                        self._ledger.lent[key] = sorted(stint.tasks)
                 n_sent += len(stints)
                 for key, stint in zip(keys, stints, strict=True):
                     self._sent[key] = client.submit(_walk, workshop, pickle.dumps(stint), key=key)
