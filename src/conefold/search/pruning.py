@@ -36,13 +36,17 @@ def make_pruner(maps: Maps, layout: Layout, has_corners: bool) -> Pruner:
     """With many more loose units than dimensions, bounds cost much and hardly ever succeed."""
     tail = make_tail(layout)
     digests = make_digests(maps, tail, has_corners)
-    return Pruner(make_relaxation(maps, 16 + 8 * maps.dimension), tail, digests)
+    return Pruner(make_relaxation(maps, 16 + 8 * maps.dimension, hasty=True), tail, digests)
 
 
 def skip_cell(cell: Cell, maps: Maps, pruner: Pruner, depth: int, stage: int) -> int:
     if stage > FIRST and maps.cuts[depth - 1] < maps.stages.table[stage].start:
         return 0  # the cell is as it was in the stage before, and so are its bounds
     relaxation, tail, heading = pruner.relaxation, pruner.tail, pruner.digests.headings[depth]
+    parent = pruner.digests.headings[depth - 1]
+    if parent.exists and parent.n_loose <= 1:  # the cell is a region, and as quickly searched
+        heading.exists = False
+        return 0
     if inherit(cell, maps, tail, pruner.digests, depth):
         furthest, peak = heading.reach, heading.peak
     else:

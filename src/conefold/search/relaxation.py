@@ -8,6 +8,7 @@ which is exact, and t becomes a new variable. So each later unit has a *form*: a
 chart's coordinates, plus a multiple of the t of each loose unit before it.
 """
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,10 +59,11 @@ class Relaxation(NamedTuple):
     barred: Words  # (2, words): later units that are taken not to be positive, and not negative
     feed: Feed
     state: Any
+    most_foreseen: int  # it gives up early on course for more loose units than this
 
 
-def make_relaxation(maps: Maps, most_loose: int) -> Relaxation:
-    stages = maps.stages
+def make_relaxation(maps: Maps, most_loose: int, hasty: bool = False) -> Relaxation:
+    stages, most_foreseen = maps.stages, most_loose if hasty else sys.maxsize
     most_loose = min(most_loose, int(np.sum(bits.unpack(stages.cuts))))
     n_rows = maps.dimension + 1 + most_loose
     return Relaxation(
@@ -74,6 +76,7 @@ def make_relaxation(maps: Maps, most_loose: int) -> Relaxation:
         integers(2, len(stages.cuts)),
         make_feed(stages, n_rows),
         buffer(1, dtype=_STATE)[0],
+        most_foreseen,
     )
 
 
@@ -88,7 +91,11 @@ def relax(
             store(forms, (row, unit), load16(maps.planes, (row, unit)))
     state.n_loose, state.peak = 0, 1.0
     for stage in range(first, last + 1):
+        n_before = state.n_loose
         if stage > first and not _pass_on(maps, relaxation, stage):
+            return False
+        n_foreseen = state.n_loose + (state.n_loose - n_before) * (last - stage)
+        if n_foreseen > relaxation.most_foreseen:  # later stages are seldom less loose
             return False
         relaxation.n_rows[stage] = maps.dimension + 1 + state.n_loose
         _measure(cell, maps, relaxation, depth, stage, stage == first, stage == last)

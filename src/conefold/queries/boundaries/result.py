@@ -203,8 +203,8 @@ class Boundary(Result):
     def _normals(self) -> Floats:
         """(surface pieces, dimension): in the chart, from the first class to the second."""
         rows = np.flatnonzero(self._is_surface)
-        table = self._batch.table[rows]
-        outward = (table["winner"] <= table["other"]) != self._question.reversed
+        table = self._batch.table
+        outward = (table["winner"] <= table["other"])[rows] != self._question.reversed
         return np.where(outward, -1.0, 1.0)[:, None] * self._faces.own_planes(rows)[:, :-1]
 
     @property

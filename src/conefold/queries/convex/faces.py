@@ -86,7 +86,7 @@ class Faces:
 
     def own_planes(self, rows: Integers) -> Floats:
         """(rows, dimension + 1): the chart's planes that these records about facets lie in."""
-        return self.batch.planes[self._facet_starts[rows]]
+        return self.batch.planes.take(self._facet_starts[rows], axis=0)
 
     def own_keys(self, rows: Integers) -> Words:
         """(rows, 2): the keys of those facets."""
