@@ -1,6 +1,7 @@
 """The buffers that kernels work in, and how a kernel says that it cannot go on."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,11 +50,23 @@ def buffer(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-class Store:
-    """Copies of many small arrays, side by side in a few large ones.
+def huge_pages(size: int) -> NDArray[np.uint8]:
+    """Unset bytes, on huge pages if NumPy can get them. Those are five times as quick to fill."""
+    raw = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+    return raw[-raw.ctypes.data % _HUGE_PAGE :][:size]
 
-    NumPy asks for huge pages only for a large array, and those are five times as quick to fill.
-    """
+
+def concatenate(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """`np.concatenate` for arrays of one type, whose result may be large."""
+    size, first = sum(array.nbytes for array in arrays), arrays[0]
+    if size < _HUGE_PAGE:
+        return np.concatenate(arrays)
+    joined = huge_pages(size).view(first.dtype).reshape(-1, *first.shape[1:])
+    return np.concatenate(arrays, out=joined)
+
+
+class Store:
+    """Copies of many small arrays, side by side on huge pages once there are enough of them."""
 
     def __init__(self) -> None:
         self._free, self._n_copied = np.empty(0, np.uint8), 0
@@ -64,8 +77,7 @@ class Store:
         if not size or self._n_copied < _HUGE_PAGE // 4:
             return array.copy()
         if size > len(self._free):
-            raw = np.empty(max(size, _SLAB) + 2 * _HUGE_PAGE, np.uint8)
-            self._free = raw[-raw.ctypes.data % _HUGE_PAGE : -_HUGE_PAGE]
+            self._free = huge_pages(max(size, _SLAB))
         copy = self._free[: array.nbytes].view(array.dtype).reshape(array.shape)
         copy[...], self._free = array, self._free[size:]
         return copy

@@ -11,6 +11,8 @@ from conefold.search.memory import OutOfRecords
 from conefold.search.records import TOUCHING, WHOLE, Records, Seen
 from conefold.search.stages import FIRST
 
+_FULL = 0.875  # the share of a buffer beyond which the next region might not fit
+
 
 def record_region(cell: Cell, maps: Maps, records: Records, depth: int, stage: int) -> int:
     """The hook that records each region."""
@@ -72,14 +74,14 @@ def open_record(maps: Maps, records: Records) -> Any:
 
 @inline
 def close_region(records: Records) -> int:
-    """Make the region's records sure. False if the buffers are over half full."""
+    """Make the region's records sure. False if the buffers are nearly full."""
     state = records.state
     state.sure_records, state.sure_points = state.n_records, state.n_points
     state.sure_facets = state.n_facets
     return int(
-        2 * state.n_records <= len(records.table)
-        and 2 * state.n_points <= len(records.points)
-        and 2 * state.n_facets <= len(records.facets)
+        state.n_records <= _FULL * len(records.table)
+        and state.n_points <= _FULL * len(records.points)
+        and state.n_facets <= _FULL * len(records.facets)
     )
 
 

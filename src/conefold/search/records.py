@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from conefold.arrays import Booleans, Floats, Integers, Words
-from conefold.search.memory import Capacity, Store, buffer, fields, integers
+from conefold.search.memory import Capacity, Store, buffer, concatenate, fields, integers
 from conefold.search.stages import Layout
 
 Picks: TypeAlias = slice | Integers
@@ -98,8 +98,8 @@ class Batch(NamedTuple):
     @staticmethod
     def join(batches: Sequence[Batch]) -> Batch:
         tables, *others = zip(*batches, strict=True)
-        table = np.concatenate([table.view(_OPAQUE) for table in tables]).view(_RECORD)
-        return Batch(table, *map(np.concatenate, others))
+        table = concatenate([table.view(_OPAQUE) for table in tables]).view(_RECORD)
+        return Batch(table, *map(concatenate, others))
 
     def part(self, rows: Picks, points: Picks, facets: Picks) -> Batch:
         """The records `rows`, given which points and facets are theirs."""
