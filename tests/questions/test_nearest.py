@@ -10,6 +10,8 @@ import specimens
 from scipy.optimize import linprog, nnls
 
 import conefold as cf
+from conefold.queries.counterfactuals import guessing
+from conefold.queries.counterfactuals.hunting import Hunting
 
 NORMS = [1, 2, np.inf]
 DIAMOND = cf.Network([cf.Layer(np.eye(2), slope=-1), cf.Layer([[1, 1]], -1, slope=1)])
@@ -269,6 +271,20 @@ def test_names_and_heads():
     assert likely.distance == pytest.approx(0.65 + np.log(9))
     assert cf.nearest(net, [0, 0], target=cf.Box(2, 3)).status == "none"
     assert cf.nearest(net, [0, 0], None, 1, cf.Box(2, 3), logits=True).distance == pytest.approx(3)
+
+
+def test_a_far_guess_does_not_make_the_first_ball_large(monkeypatch):
+    net, radii = cf.Network.from_arrays([np.eye(6), np.ones((1, 6))], [1.0, -6.01]), []
+    search = Hunting._search
+
+    def spy(hunting, hunt, unit, share):
+        radii.append(unit * share)
+        return search(hunting, hunt, unit, share)
+
+    monkeypatch.setattr(Hunting, "_search", spy)
+    monkeypatch.setattr(guessing, "first_guess", lambda *_: np.full(6, 1000.0))
+    assert cf.nearest(net, np.zeros(6), norm=1).distance == pytest.approx(0.01)
+    assert max(radii) < 0.2
 
 
 @pytest.mark.parametrize("norm", NORMS)

@@ -42,7 +42,7 @@ def close_in(
         return bracket.lower, math.inf, None
 
     if problem.flat.dimension > VERTICES_ARE_FASTER:
-        hunting.grow_to_the_best()
+        hunting.grow_to_the_best(guessing.linear_distance(vantage, target))
     else:
         survey(bracket)
     point = guessing.make_firm(vantage, target, bracket.point, bracket.insides[::-1], decides)

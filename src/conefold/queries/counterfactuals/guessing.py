@@ -36,6 +36,11 @@ def first_guess(vantage: Vantage, target: Target, deadline: float) -> Floats | N
     return _nearest_of(vantage, np.array(found)) if found else None
 
 
+def linear_distance(vantage: Vantage, target: Target) -> float:
+    """About how far the target would be, were the network everywhere as it is at the origin."""
+    return min(_shortfall(vantage, rows) for rows in _planes_by_condition(target, vantage.origin))
+
+
 def _follow(
     vantage: Vantage, target: Target, condition: int, point: Floats, deadline: float
 ) -> Iterator[Floats]:

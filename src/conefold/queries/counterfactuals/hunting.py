@@ -15,7 +15,7 @@ from conefold.sets.scales import natural_scales, power_of_two
 
 _FEW_SHARES = (0.5, 1.0)  # without a time limit, no bound is needed on the way
 _BLIND_RADII = 4.0 ** np.arange(-3, 6)  # in the network's own scale, while no point is known
-_FIRST_RADIUS = 16.0  # at most, in that scale, once one is
+_FIRST_RADIUS = 16.0  # once one is, the first ball is within this factor of that scale
 _FINE, _COARSEST = 1e3, 1e5  # distortions; each factor of 10 costs the distance a digit
 _SHORT = 2.0**-8  # the length in the chart of a narrow feature's range
 
@@ -38,10 +38,12 @@ class Hunting:
             if not self._search(self._hunt(chart, np.ones(chart.dimension)), radius, 1.0):
                 return
 
-    def grow_to_the_best(self) -> None:
-        bracket = self._bracket
-        # A guess can be so far that in its ball the target's near parts are too thin to see.
-        self._ceiling = min(self._ceiling, _FIRST_RADIUS * self._natural_distance())
+    def grow_to_the_best(self, likely: float) -> None:
+        """Close the bracket. `likely` is a rough idea of the distance, which is no bound."""
+        bracket, natural = self._bracket, self._natural_distance()
+        # A guess can be so far that its ball takes for ever, or hides the target's near parts.
+        first = min(max(_FIRST_RADIUS * likely, natural / _FIRST_RADIUS), _FIRST_RADIUS * natural)
+        self._ceiling = min(self._ceiling, first)
         while bracket.is_open():
             unit, hunt = self._finest_hunt()
             for share in _FEW_SHARES if bracket.options.deadline == math.inf else SHARES:
