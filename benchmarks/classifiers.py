@@ -51,6 +51,7 @@ def fitted(name, X, y):
         return model, time.process_time() - started
 
 
+@threadpool_limits.wrap(1)  # threads that spin on after scoring would be charged to the next fit
 def compare(title, sets):
     peers = ["cone", "MLP", "SVC"]
     columns = [*(f"{name} %" for name in peers), *(f"{name} ms" for name in peers)]

@@ -1,6 +1,6 @@
 """The cone theory at widths where enumeration is hopeless. Prints Markdown tables.
 
-    python benchmarks/cones.py [projection] [closed_forms] [trace]
+    python benchmarks/cones.py [trace] [projection] [closed_forms]
 
 `trace` takes some minutes, most of them in the searches that it is compared with.
 """
@@ -109,6 +109,7 @@ def trace():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (projection, closed_forms, trace)}
+    # `trace` goes first, because a process inherits its parent's peak memory.
+    parts = {part.__name__: part for part in (trace, projection, closed_forms)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -48,11 +48,11 @@ def read(name):
 
 
 def warm_up(ask):
-    """Load the kernels of both kinds of cell, so that no figure holds that."""
+    """Load the kernels of both kinds of cell and their bounds, so that no figure holds that."""
     rng = np.random.default_rng(0)
     for size in (3, 6):
-        weights = [rng.normal(size=shape) for shape in ((17, size), (2, 17))]
-        ask(cf.Network.from_arrays(weights, [rng.normal(size=17), 0]), cf.Box(-0.1, 0.1))
+        weights = [rng.normal(size=shape) for shape in ((28, size), (2, 28))]
+        ask(cf.Network.from_arrays(weights, [rng.normal(size=28), 0]), cf.Box(-0.1, 0.1))
 
 
 def preimages():
