@@ -18,7 +18,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(texts: Sequence[str], most: int = 6) -> str:
+def listed(texts: Sequence[str], most: int = 6, joiner: str = "and") -> str:
     """The first `most` of one or more texts; or all of them, if only one would be left out.
 
     >>> listed("a"), listed("abc", most=2), listed("abcd", most=2)
@@ -27,7 +27,7 @@ def listed(texts: Sequence[str], most: int = 6) -> str:
     if len(texts) > most + 1:
         texts = [*texts[:most], f"{len(texts) - most:,} more"]
     *first, last = texts
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} {joiner} {last}" if first else last
 
 
 def quoted(text: str) -> str:

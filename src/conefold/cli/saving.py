@@ -10,6 +10,7 @@ from typer import Option
 
 from conefold.cli.printing import note
 from conefold.errors import InputError
+from conefold.wording import listed
 
 if TYPE_CHECKING:
     from conefold.network import Network
@@ -41,7 +42,7 @@ def check_out(out: Path | None, endings: Sequence[str]) -> None:
     if out is None:
         return
     if not ends_in(out, endings):
-        choices = " or ".join(filter(None, [", ".join(endings[:-1]), endings[-1]]))
+        choices = listed(endings, len(endings), "or")
         raise InputError(f"cannot write {out}: end the name with {choices}")
     check_writable(out)
 

@@ -15,6 +15,7 @@ from conefold.search.tasks import Standing
 from conefold.search.walker import Job
 
 _SMALL = 1 << 24  # bytes that are not worth asking about
+_NOTABLE = 1 / 64  # the share of the room from which a search's final size is estimated
 _PEAK = 2.25  # batches are copied into one, so a result briefly needs this many times its size
 _SAMPLING = 0.1  # seconds
 _STREAMING = {
@@ -51,8 +52,8 @@ class Watch:
         if held < self._next_look:
             return
         needed, room = _PEAK * held, free_memory() + held
-        self._next_look = max(1.1 * held, room / 64 / _PEAK)
-        if room > needed > room / 64 and standing.unfinished:
+        self._next_look = max(1.1 * held, _NOTABLE * room / _PEAK)
+        if room > needed > _NOTABLE * room and standing.unfinished:
             each = needed / standing.n_records
             sizer = self._sizer = self._sizer or Sizer(self._job)
             if each * sizer.records[0].upper > room:  # sample on until it is sure to fit, or not to

@@ -109,7 +109,7 @@ def _has_one_winner(
     return True
 
 
-@inline
+@kernel
 def _stays_below(
     cell: Cell,
     maps: Maps,
@@ -123,20 +123,6 @@ def _stays_below(
     """True only if the first score less the second is below `mark` on all of the cell."""
     if pruner.digests.headings[depth].exists:
         return stays_behind(maps, pruner.digests, depth, first, second, mark)
-    return _relaxed_stays_below(cell, maps, pruner, depth, stage, first, second, mark)
-
-
-@kernel
-def _relaxed_stays_below(
-    cell: Cell,
-    maps: Maps,
-    pruner: Pruner,
-    depth: int,
-    stage: int,
-    first: int,
-    second: int,
-    mark: float,
-) -> bool:
     relaxation, tail = pruner.relaxation, pruner.tail
     reset_tilts(relaxation)
     reset_tangents(maps, relaxation, tail)

@@ -27,7 +27,7 @@ from conefold.search.memory import buffer
 from conefold.search.relaxation import LEAST, MOST, Relaxation, chords_of
 from conefold.search.stages import PANEL, Layout
 
-CHORD, RISE, _TANGENT, _FACTOR = 0, 1, 2, 3  # rows of `lines`
+_CHORD, RISE, _TANGENT, _FACTOR = 0, 1, 2, 3  # rows of `lines`
 
 
 class Tail(NamedTuple):
@@ -58,7 +58,7 @@ def guess_scores(maps: Maps, relaxation: Relaxation, tail: Tail) -> None:
         loose, gains = chords_of(maps, least, most, unit)
         at, middle = unit - entry.start, times(plus(least, most), 0.5)
         lifts = choose(loose, multiply_add(times(gains, -1.0), most, most), 0.0)
-        store(lines, (CHORD, at), gains)
+        store(lines, (_CHORD, at), gains)
         store(lines, (RISE, at), lifts)
         store(lines, (_TANGENT, at), multiply_add(gains, middle, times(lifts, 0.5)))
         store(lines, (_FACTOR, at), times(gains, minus(most, middle)))
@@ -108,14 +108,32 @@ def mix_scores(maps: Maps, relaxation: Relaxation, tail: Tail, first: int, secon
         weights = minus(load16(tail.weights, (first, at)), load16(tail.weights, (second, at)))
         lifts = times(weights, load16(lines, (RISE, at)))
         gains = choose(
-            exceeds(0.0, lifts), load16(lines, (_TANGENT, at)), load16(lines, (CHORD, at))
+            exceeds(0.0, lifts), load16(lines, (_TANGENT, at)), load16(lines, (_CHORD, at))
         )
         store(lines, (_FACTOR, at), times(weights, gains))
         lifted = plus(lifted, larger(lifts, 0.0))
+    _mix_forms(maps, relaxation, tail)
+    relaxation.mix[maps.dimension] += total(lifted) + tail.bias[first] - tail.bias[second]
+
+
+@inline
+def mix_chords(maps: Maps, relaxation: Relaxation, tail: Tail, score: int) -> None:
+    """Put in the relaxation's `mix` the score's form, but for the lifts of the last stage."""
+    entry, lines = maps.stages.table[tail.stage], tail.lines
+    for at in range(0, entry.stop - entry.start, PANEL):
+        factors = times(load16(tail.weights, (score, at)), load16(lines, (_CHORD, at)))
+        store(lines, (_FACTOR, at), factors)
+    _mix_forms(maps, relaxation, tail)
+    relaxation.mix[maps.dimension] += tail.bias[score]
+
+
+@inline
+def _mix_forms(maps: Maps, relaxation: Relaxation, tail: Tail) -> None:
+    """Sum the last stage's forms, each times its factor."""
+    entry = maps.stages.table[tail.stage]
     for row in range(relaxation.n_rows[tail.stage]):
         terms = zeros16()
         for at in range(0, entry.stop - entry.start, PANEL):
             forms = load16(relaxation.forms, (row, entry.start + at))
-            terms = multiply_add(load16(lines, (_FACTOR, at)), forms, terms)
+            terms = multiply_add(load16(tail.lines, (_FACTOR, at)), forms, terms)
         relaxation.mix[row] = total(terms)
-    relaxation.mix[maps.dimension] += total(lifted) + tail.bias[first] - tail.bias[second]

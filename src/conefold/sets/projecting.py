@@ -113,8 +113,6 @@ def _least_distance(A: Floats, b: Floats, within: float) -> Optimum | None:
     """
     from scipy.optimize import nnls
 
-    if np.all(b >= 0):
-        return Optimum(np.zeros(A.shape[1]), np.zeros(len(b)))
     aim, unit = np.eye(1, A.shape[1] + 1, A.shape[1])[0], 1.0
     for easing in _EASINGS:
         eased = b + easing * unit * np.linspace(1, 2, len(b))  # unevenly, which parts equal rows

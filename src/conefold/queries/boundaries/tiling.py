@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conefold.arrays import Floats, Integers
+from conefold.arrays import Floats, Integers, blocks
 from conefold.search.records import starts_of
 
-_BLOCK = 4096  # pieces, whose arrays stay in the cache
+_WORK = 256  # about how many numbers the tiling of one piece goes through
 
 
 class Tiling(NamedTuple):
@@ -29,8 +29,8 @@ def tile(points: Floats, counts: Integers, normals: Floats) -> Tiling:
         np.repeat(np.arange(len(counts)), np.diff(ends)),
         np.empty(len(counts)),
     )
-    for first in range(0, len(counts), _BLOCK):
-        last = min(first + _BLOCK, len(counts))
+    for pieces in blocks(len(counts), _WORK):
+        first, last = pieces.start, pieces.stop
         rows = slice(ends[first], ends[last])
         owners = whole.owners[rows]
         apexes, steps = starts[owners], np.arange(rows.start, rows.stop) - ends[owners]
@@ -40,9 +40,9 @@ def tile(points: Floats, counts: Integers, normals: Floats) -> Tiling:
         own = np.ascontiguousarray(points[starts[first] : starts[last]].T)
         parts = _vector_areas(own.take(faces - starts[first], axis=1))
         areas = np.stack([np.bincount(owners - first, part, last - first) for part in parts])
-        backwards = np.sum(areas * normals[first:last].T, axis=0) < 0
+        backwards = np.sum(areas * normals[pieces].T, axis=0) < 0
         whole.faces[rows] = np.where(backwards[owners - first], faces[::-1], faces).T
-        whole.sizes[first:last] = np.linalg.norm(areas, axis=0)
+        whole.sizes[pieces] = np.linalg.norm(areas, axis=0)
     return whole
 
 

@@ -31,7 +31,8 @@ def close_in(
         return math.inf, math.inf, None
 
     bracket = Bracket(vantage, decides, options, report)
-    hunting, guess = Hunting(bracket), guessing.first_guess(vantage, target, options.deadline)
+    hunting, likely = Hunting(bracket), guessing.linear_distances(vantage, target)
+    guess = guessing.first_guess(vantage, target, likely, options.deadline)
     if guess is not None:
         bracket.take(guess, guess)
     elif problem.chart.dimension > VERTICES_ARE_FASTER:
@@ -42,7 +43,7 @@ def close_in(
         return bracket.lower, math.inf, None
 
     if problem.flat.dimension > VERTICES_ARE_FASTER:
-        hunting.grow_to_the_best(guessing.linear_distance(vantage, target))
+        hunting.grow_to_the_best(min(likely))
     else:
         survey(bracket)
     point = guessing.make_firm(vantage, target, bracket.point, bracket.insides[::-1], decides)

@@ -18,13 +18,21 @@ _CLOSE = 2.0**-12  # a firm point within this share of the distance needs no bet
 _FAIR = 1.01
 
 
-def first_guess(vantage: Vantage, target: Target, deadline: float) -> Floats | None:
-    """A point that is firmly in the target, and as near as a short search finds."""
-    planes = _planes_by_condition(target, vantage.origin)
-    shortfalls = [_shortfall(vantage, rows) for rows in planes]
+def linear_distances(vantage: Vantage, target: Target) -> list[float]:
+    """About how far each condition would be, were the network everywhere as at the origin."""
+    return [_shortfall(vantage, rows) for rows in _planes_by_condition(target, vantage.origin)]
+
+
+def first_guess(
+    vantage: Vantage, target: Target, likely: list[float], deadline: float
+) -> Floats | None:
+    """A point that is firmly in the target, and as near as a short search finds.
+
+    It tries the conditions whose `likely` distances are least.
+    """
     found = [
         point
-        for condition in np.argsort(shortfalls)[:_CONDITIONS]
+        for condition in np.argsort(likely)[:_CONDITIONS]
         for point in _follow(vantage, target, condition, vantage.origin, deadline)
     ]
     if not found and working_time() < deadline:
@@ -34,11 +42,6 @@ def first_guess(vantage: Vantage, target: Target, deadline: float) -> Floats | N
             condition = int(np.searchsorted(target.starts, row, "right")) - 1
             found = [guess, *_follow(vantage, target, condition, guess, deadline)]
     return _nearest_of(vantage, np.array(found)) if found else None
-
-
-def linear_distance(vantage: Vantage, target: Target) -> float:
-    """About how far the target would be, were the network everywhere as it is at the origin."""
-    return min(_shortfall(vantage, rows) for rows in _planes_by_condition(target, vantage.origin))
 
 
 def _follow(

@@ -3,11 +3,11 @@
 from conefold.search.bits import count, lowest, without_lowest
 from conefold.search.digests.digest import GAIN, PER_LIFT, SLOPE, Digests
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import exceeds, load16, magnitude, multiply_add, times, total, zeros16
+from conefold.search.lanes import exceeds, load16, magnitude
 from conefold.search.maps import Maps
 from conefold.search.relaxation import LEAST, LIFT, MOST, Relaxation
 from conefold.search.stages import PANEL
-from conefold.search.tail import CHORD, RISE, Tail
+from conefold.search.tail import RISE, Tail, mix_chords
 from conefold.tolerance import NEGLIGIBLE
 
 
@@ -29,7 +29,9 @@ def condense(
         _add_loose(maps, relaxation, digests, depth, unit, n_rows, relaxation.spans[LIFT, unit])
     _add_tail(maps, relaxation, tail, digests, depth, n_loose)
     for score in range(len(tail.bias)):
-        _fold_score(maps, relaxation, tail, digests, depth, score)
+        mix_chords(maps, relaxation, tail, score)
+        for row in range(relaxation.n_rows[tail.stage]):
+            digests.forms[depth, row, n_loose + score] = relaxation.mix[row]
 
 
 @inline
@@ -72,18 +74,3 @@ def _add_loose(
     slope = forms[depth, SLOPE, column] = maps.stages.slope[unit]
     forms[depth, GAIN, column] = (most - slope * least) / (most - least)
     forms[depth, PER_LIFT, column] = 1 / lift if abs(lift) > NEGLIGIBLE else 0.0
-
-
-@inline
-def _fold_score(
-    maps: Maps, relaxation: Relaxation, tail: Tail, digests: Digests, depth: int, score: int
-) -> None:
-    """The score's form, but for the t's of the last stage."""
-    entry, column = maps.stages.table[tail.stage], digests.headings[depth].n_loose + score
-    for row in range(relaxation.n_rows[tail.stage]):
-        terms = zeros16()
-        for at in range(0, entry.stop - entry.start, PANEL):
-            gains = times(load16(tail.weights, (score, at)), load16(tail.lines, (CHORD, at)))
-            terms = multiply_add(gains, load16(relaxation.forms, (row, entry.start + at)), terms)
-        digests.forms[depth, row, column] = total(terms)
-    digests.forms[depth, maps.dimension, column] += tail.bias[score]

@@ -6,11 +6,7 @@ away, and a new vertex inherits most of its signs.
 
 from conefold.search.bits import bit, lowest, without_lowest
 from conefold.search.kernels import inline, kernel
-from conefold.search.lanes import (
-    exceeds,
-    larger,
-    smaller,
-)
+from conefold.search.lanes import exceeds, larger, smaller
 from conefold.search.maps import NEW_STAGE, Maps
 from conefold.search.stages import PANEL, WALLS
 from conefold.search.vertices.cell import VertexCell, unsettled_value_at, values_at
