@@ -35,8 +35,8 @@ COUNTS = {
     "degenerate/twin-ladder": 32,
 }
 DEGENERATE = [name for name in COUNTS if name.startswith("degenerate")]
-# These have too many dimensions for vertices, or take long with the slower kind of cell.
-ONE_KIND = ("-deep", "-mnist", "-random", "-bunny", "-prop1", "lunar-8", "square-8", "wide-20")
+# The others have too many dimensions for vertices, or take a minute with the slower kind of cell.
+ONE_KIND = ("plane-deep", "solid-bunny", "lunar-8", "wide-20", "ball-mnist")
 
 
 @pytest.mark.parametrize("name", COUNTS)

@@ -22,7 +22,7 @@ def random_network(*widths):
     return cf.Network.from_arrays(weights, [rng.normal(0, 0.2, m) for m in widths[1:]])
 
 
-MEDIUM = random_network(3, 16, 15, 16, 3)
+MEDIUM = random_network(3, 24, 24, 24, 3)
 ENDLESS = {"vertices": random_network(4, 200, 200, 200, 2), "simplex": random_network(300, 300, 2)}
 
 
@@ -43,7 +43,7 @@ def wait_for_workers_to_end():
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
 def test_workers_change_nothing(cell):
     alone, *others = (cf.regions(MEDIUM, CUBE, workers=n, cell=cell) for n in (1, 2, 7))
-    assert len(alone) > 5_000
+    assert len(alone) > 10_000
     for shared in others:
         assert np.array_equal(alone.patterns, shared.patterns)
         assert np.array_equal(np.vstack(alone.vertices()), np.vstack(shared.vertices()))
@@ -102,14 +102,14 @@ def test_a_slow_reader_holds_the_search_back(monkeypatch, workers):
 
 @pytest.mark.parametrize("cell", ["vertices", "simplex"])
 def test_full_buffers_grow_and_lose_nothing(monkeypatch, cell):
-    angles = np.linspace(0, 2 * np.pi, 600, endpoint=False)
+    angles = np.linspace(0, 2 * np.pi, 1500, endpoint=False)
     # Its walls make the first path far deeper, and its cells far larger, than the first buffers.
-    polygon = cf.Polyhedron(np.column_stack([np.cos(angles), np.sin(angles)]), np.ones(600))
+    polygon = cf.Polyhedron(np.column_stack([np.cos(angles), np.sin(angles)]), np.ones(1500))
     net = random_network(2, 9, 1)
     grown = cf.regions(net, polygon, cell=cell, workers=2)
     monkeypatch.setattr(walker, "Capacity", lambda: Capacity(depth=8192, cells=16, records=4))
     assert np.array_equal(grown.patterns, cf.regions(net, polygon, cell=cell).patterns)
-    assert grown.volumes().sum() == pytest.approx(600 * np.tan(np.pi / 600), rel=1e-12)
+    assert grown.volumes().sum() == pytest.approx(1500 * np.tan(np.pi / 1500), rel=1e-12)
 
 
 def test_signs_by_tolerance_outlast_the_growth_of_buffers(monkeypatch):
